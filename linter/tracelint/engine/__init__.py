@@ -1,0 +1,1 @@
+"""Config, rules, and running the one under the other."""

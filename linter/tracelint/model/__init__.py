@@ -1,0 +1,1 @@
+"""Traces, tables and findings, and the readers that turn each dialect into them."""

@@ -1,0 +1,255 @@
+"""What traces and tables have in common: named, classed, timed records."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import wraps
+from typing import Any, ClassVar, Literal, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tracelint.model.hardware import Device, LaunchShape
+from tracelint.source.positions import Span
+from tracelint.source.text import Source
+from tracelint.syntax.damage import Damage
+from tracelint.vocabulary.kinds import Kind
+
+Indices = NDArray[np.signedinteger[Any]]
+Times = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+NONE = -1
+"""In a column of indices: no such record."""
+
+_P = TypeVar("_P", bound="Profile")
+_T = TypeVar("_T")
+
+
+class Profile(ABC):
+    """A trace or a table. A record is one of its events or rows, known by its index."""
+
+    kind: ClassVar[Literal["trace", "table"]]
+
+    def __init__(
+        self,
+        source: Source,
+        dialect: str,
+        header: Span,
+        damage: Sequence[Damage],
+        names: Sequence[str],
+        name_ids: Indices,
+        kinds: NDArray[np.uint8],
+    ) -> None:
+        self.source = source
+        self.dialect = dialect
+        self.header = header
+        self.damage = damage
+        self.names = names
+        self.name_ids = name_ids
+        self.kinds = kinds
+        self.devices: Mapping[object, Device] = {}
+        self._analyses: dict[object, object] = {}
+        self._of_kind: dict[tuple[Kind, ...], Indices] = {}
+        self._verdicts: dict[str, NDArray[np.int8]] = {}
+
+    def __len__(self) -> int:
+        return len(self.kinds)
+
+    def select(self, *kinds: Kind) -> "Records":
+        """The records of these kinds, or all, in file order."""
+        if kinds not in self._of_kind:
+            wanted = np.zeros(len(self), bool) if kinds else np.ones(len(self), bool)
+            for kind in kinds:
+                wanted |= self.kinds == kind.value
+            self._of_kind[kinds] = np.flatnonzero(wanted).astype(np.int32)
+        return Records(self, self._of_kind[kinds])
+
+    def at(self, indices: Indices | Sequence[int]) -> "Records":
+        return Records(self, np.asarray(indices, np.int32))
+
+    def name_matches(self, pattern: str, indices: Indices) -> Mask:
+        """Which of these records' names match. Each distinct name is tested once; NONE fails."""
+        if pattern not in self._verdicts:
+            self._verdicts[pattern] = np.full(len(self.names), -1, np.int8)
+        verdicts = self._verdicts[pattern]
+        ids = self.name_ids[indices]
+        present = np.zeros(len(self.names), bool)
+        present[ids] = True
+        if untested := np.flatnonzero(present & (verdicts < 0)).tolist():
+            search = re.compile(pattern).search
+            verdicts[untested] = [search(self.names[i]) is not None for i in untested]
+        matches: Mask = (verdicts > 0)[ids] & (indices >= 0)
+        return matches
+
+    @abstractmethod
+    def times_us(self, indices: Indices) -> Times:
+        """Each record's time, with what is nested in it: host time, or GPU time for GPU work."""
+
+    @abstractmethod
+    def self_times_us(self, indices: Indices) -> Times:
+        """The same, less what is nested in it."""
+
+    @abstractmethod
+    def calls(self, indices: Indices) -> Indices:
+        """How many calls each record stands for: 1 for an event."""
+
+    @abstractmethod
+    def name_span(self, index: int) -> Span: ...
+
+    @abstractmethod
+    def fields(self, index: int) -> Mapping[str, Any]:
+        """An event as written, or a row's cells by column title."""
+
+    @abstractmethod
+    def node(self, index: int) -> object:
+        """The record's AST."""
+
+    @abstractmethod
+    def shapes(self, index: int) -> list[Any] | None:
+        """An op's input shapes, where they were recorded."""
+
+    @abstractmethod
+    def launch_shape(self, index: int) -> LaunchShape | None:
+        """A kernel's grid and resources, where they were recorded."""
+
+
+def per_profile(analyse: Callable[[_P], _T]) -> Callable[[_P], _T]:
+    """Work an analysis out once for each profile."""
+
+    @wraps(analyse)
+    def remembered(profile: _P) -> _T:
+        if analyse not in profile._analyses:
+            profile._analyses[analyse] = analyse(profile)
+        return cast(_T, profile._analyses[analyse])
+
+    return remembered
+
+
+class Record:
+    """One event of a trace, or one row of a table."""
+
+    def __init__(self, profile: Profile, index: int) -> None:
+        self.profile = profile
+        self.index = index
+
+    @property
+    def name(self) -> str:
+        return self.profile.names[int(self.profile.name_ids[self.index])]
+
+    @property
+    def kind(self) -> Kind:
+        return Kind(int(self.profile.kinds[self.index]))
+
+    @property
+    def time_us(self) -> float:
+        return self.profile.at([self.index]).time_us
+
+    @property
+    def count(self) -> int:
+        return self.profile.at([self.index]).count
+
+    @property
+    def fields(self) -> Mapping[str, Any]:
+        """The event as written, or the row's cells by column title. Read from the file."""
+        return self.profile.fields(self.index)
+
+    @property
+    def shapes(self) -> list[Any] | None:
+        """An op's input shapes, where they were recorded."""
+        return self.profile.shapes(self.index)
+
+    @property
+    def node(self) -> object:
+        return self.profile.node(self.index)
+
+    def __repr__(self) -> str:
+        return f"<{self.kind.label} {self.name!r}>"
+
+
+class Records:
+    """Some records of one profile. Every method but iteration works on whole columns."""
+
+    def __init__(self, profile: Profile, indices: Indices) -> None:
+        self.profile = profile
+        self.indices = indices
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __iter__(self) -> Iterator[Record]:
+        return (Record(self.profile, index) for index in self.indices.tolist())
+
+    def __or__(self, other: "Records") -> "Records":
+        return self.profile.at(distinct(np.concatenate([self.indices, other.indices])))
+
+    def __sub__(self, other: "Records") -> "Records":
+        return self.where(~other.holds(self.indices))
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} records>"
+
+    @property
+    def count(self) -> int:
+        """Calls: the events, or the sum of the rows' call counts."""
+        return int(self.profile.calls(self.indices).sum())
+
+    @property
+    def times_us(self) -> Times:
+        return self.profile.times_us(self.indices)
+
+    @property
+    def time_us(self) -> float:
+        return float(self.times_us.sum())
+
+    @property
+    def self_us(self) -> float:
+        return float(self.profile.self_times_us(self.indices).sum())
+
+    def holds(self, indices: Indices) -> Mask:
+        """Which of `indices` are among these records. NONE is not."""
+        member = np.zeros(len(self.profile) + 1, bool)
+        member[self.indices] = True
+        return member[indices]
+
+    def where(self, mask: Mask) -> "Records":
+        return Records(self.profile, self.indices[mask])
+
+    def matching(self, pattern: str) -> Mask:
+        return self.profile.name_matches(pattern, self.indices)
+
+    def named(self, pattern: str) -> "Records":
+        """Those whose name matches a regular expression, anywhere in it."""
+        return self.where(self.matching(pattern))
+
+    def not_named(self, pattern: str) -> "Records":
+        return self.where(~self.matching(pattern))
+
+    def longest(self) -> Record:
+        return Record(self.profile, int(self.indices[self.times_us.argmax()]))
+
+    def first(self) -> Record:
+        return Record(self.profile, int(self.indices[0]))
+
+    def by_name(self) -> dict[str, "Records"]:
+        """Grouped by name, the most time first."""
+        groups = self.grouped(self.profile.name_ids[self.indices])
+        return {self.profile.names[key]: group for key, group in groups.items()}
+
+    def grouped(self, keys: Indices) -> dict[int, "Records"]:
+        """Grouped by one integer for each record, the most time first."""
+        if not len(self):
+            return {}
+        order = np.argsort(keys, kind="stable")
+        starts = np.flatnonzero(np.diff(keys[order], prepend=keys.min() - 1))
+        totals = np.add.reduceat(self.times_us[order], starts)
+        parts = np.split(self.indices[order], starts[1:])
+        return {
+            int(keys[order[starts[i]]]): Records(self.profile, parts[i])
+            for i in np.argsort(-totals, kind="stable").tolist()
+        }
+
+
+def distinct(values: Indices) -> Indices:
+    """Sorted distinct values. `np.unique` imports numpy.ma, which costs more than a small lint."""
+    ordered = np.sort(values)
+    return ordered[np.concatenate([[True], ordered[1:] != ordered[:-1]])[: len(ordered)]]

@@ -1,0 +1,19 @@
+"""What is refused, so that no file can take unbounded time or memory."""
+
+from tracelint.source.errors import OverLimit
+
+MAX_BYTES = 16 << 30
+MAX_NESTING = 200
+MAX_RECORD_BYTES = 64 << 20
+
+
+def too_large() -> OverLimit:
+    return OverLimit("is over the limit of 16 GiB after decompression; record fewer steps.")
+
+
+def too_deep() -> OverLimit:
+    return OverLimit(f"nests JSON past the limit of {MAX_NESTING} levels, which no profiler does.")
+
+
+def record_too_large(what: str) -> OverLimit:
+    return OverLimit(f"has {what} over the limit of 64 MiB.")

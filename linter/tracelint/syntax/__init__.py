@@ -1,0 +1,1 @@
+"""Text to AST with spans: the Lark parsers and the block decoder."""

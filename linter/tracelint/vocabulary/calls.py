@@ -1,0 +1,50 @@
+"""Runtime and driver calls of CUDA, ROCm and XPU, their copies, and the profiler's overhead."""
+
+_API = r"^(?:cuda|cu|hip)"
+
+RUNTIME_CALL = r"^_*(?:cuda|cu|hip|ur|ze|pi)[A-Z]\w+$"
+
+GRAPH_LAUNCH = _API + r"GraphLaunch"
+KERNEL_LAUNCH = (
+    _API + r"(?:Ext|Hcc)?(?:Module)?Launch(?:Cooperative)?Kernel|^cudaLaunch$"
+    r"|^(?:ur|pi)EnqueueKernelLaunch|^zeCommandListAppendLaunchKernel"
+)
+LAUNCH = f"{KERNEL_LAUNCH}|{GRAPH_LAUNCH}"
+BEGIN_CAPTURE = _API + r"StreamBeginCapture"
+END_CAPTURE = _API + r"StreamEndCapture"
+GRAPH_BUILD = _API + r"GraphInstantiate"
+
+COPY_CALL = _API + r"Memcpy|^urEnqueueUSMMemcpy"
+# No `Async` in the name, which covers ROCm's hipMemcpyWithStream.
+SYNCHRONOUS_COPY_CALL = _API + r"Memcpy(?!.*Async)"
+MEMSET_CALL = _API + r"Memset|^urEnqueueUSMFill"
+
+DEVICE_SYNC = _API + r"(?:Device|Ctx|Thread)Synchronize"
+STREAM_SYNC = _API + r"StreamSynchronize|^urQueueFinish"
+EVENT_SYNC = _API + r"EventSynchronize|^urEventWait"
+SYNC = f"{DEVICE_SYNC}|{STREAM_SYNC}|{EVENT_SYNC}"
+
+# The stream-ordered allocator (cudaMallocAsync) is a cache itself.
+ALLOCATION = (
+    _API + r"(?:Malloc|Free|HostAlloc|HostMalloc|HostFree|HostRegister|HostUnregister|MemAlloc"
+    r"|MemFree|MemHostAlloc|MemCreate|MemMap|MemUnmap|MemRelease|MemSetAccess)(?!.*Async)"
+    r"|^urUSM(?:\w+Alloc|Free)"
+)
+PINNED_ALLOCATION = r"Host"
+FREE = r"Free|Unmap|Release"
+# Calls that do their work once, whatever their length.
+SETUP_CALL = _API + r"(?:Init|ModuleLoad|LibraryLoad|CtxCreate|DevicePrimaryCtxRetain|Link)"
+
+MODULE_LOADING = r"^(?:Runtime Triggered Module Loading|Lazy Function Loading|Driver Compiler)$"
+PROFILER_OVERHEAD = r"^(?:Activity Buffer Request|Buffer Flush|Instrumentation|Resource)$"
+QUEUE_FULL = r"^Command Buffer Full$"
+OVERHEAD = f"{MODULE_LOADING}|{PROFILER_OVERHEAD}|{QUEUE_FULL}|^Unrecognized$"
+
+# Device records: Kineto's, then nsys's and nvprof's, then XPU's, then old roctracer's.
+COPY_RECORD = r"^Memcpy |^\[CUDA (?:Unified Memory )?memcpy|^Copy(?:Host|Device)To"
+MEMSET_RECORD = r"^Memset\b|^\[CUDA memset|^FillBuffer$"
+DOWNLOAD = r"DtoH|Device-to-Host|D2[HM]\b|DeviceToHost"
+UPLOAD = r"HtoD|Host-to-Device|[HM]2D\b|HostToDevice"
+ON_DEVICE_COPY = r"DtoD|PtoP|Device-to-Device|Peer-to-Peer|D2D\b|DeviceToDevice"
+PAGEABLE = r"Pageable"
+PINNED = r"Pinned"

@@ -1,0 +1,35 @@
+"""Keys of trace JSON: the envelope's, an event's and its arguments'."""
+
+EVENTS = "traceEvents"
+EVENT_KEYS = ("ph", "cat", "name", "pid", "tid", "ts", "dur", "args", "id")
+
+CORRELATION = "correlation"
+EXTERNAL_ID = "External id"
+EXTERNAL_ID_2021 = "external id"
+INPUT_DIMS = "Input Dims"
+INPUT_DIMS_2020 = "Input dims"
+INPUT_TYPE = "Input type"
+CALL_STACK = "Call stack"
+BYTES = "bytes"
+COMPILE_ID = "compile_id"
+COLLECTIVE_NAME = "Collective name"
+
+GRID = "grid"
+BLOCK = "block"
+REGISTERS = "registers per thread"
+SHARED_MEMORY = "shared memory"
+WARPS_PER_SM = "warps per SM"
+OCCUPANCY = "est. achieved occupancy %"
+
+# Alternatives, newest first.
+DEVICE_LIST = ("deviceProperties", "computeProperties")
+DEVICE_SMS = ("numSms", "multiProcessorCount")
+DEVICE_MAJOR = ("computeMajor", "major")
+DEVICE_THREADS = ("maxThreadsPerMultiprocessor", "maxThreadsPerMultiProcessor")
+DEVICE_REGISTERS = ("regsPerMultiprocessor",)
+DEVICE_SHARED_MEMORY = ("sharedMemPerMultiprocessor", "maxSharedMemoryPerMultiProcessor")
+DEVICE_WARP = ("warpSize",)
+
+DISTRIBUTED = "distributedInfo"
+RANK = "rank"
+WORLD_SIZE = "world_size"

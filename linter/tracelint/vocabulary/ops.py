@@ -1,0 +1,64 @@
+"""PyTorch's names for ops, its own annotations, and the parts of torch.compile."""
+
+ATEN = r"^aten::"
+STEP = r"^ProfilerStep[#*]"
+DATA_LOADER = r"^enumerate\(DataLoader\)|^enumerate\(DataPipe\)"
+LOADER_WITH_WORKERS = r"MultiProcess"
+LOADER_WITHOUT_WORKERS = r"SingleProcess"
+OPTIMIZER_STEP = r"^Optimizer\.step#"
+ZERO_GRAD = r"^Optimizer\.zero_grad#"
+MULTI_TENSOR_OP = r"^aten::_(?:foreach|fused)_"
+
+# A table cuts names at 52 characters, which can cut the suffix.
+COMPILE_SPAN = r" \(dynamo_timed\)$| \(dy\w*\.\.\.$"
+COMPILE_SUFFIX = r" \(dy[\w.]*\)?$"
+FRAME_COMPILE = r"compile_inner|^dynamo$|^entire_frame_compile"
+BACKWARD_COMPILE = r"backward|bw_compiler"
+GRAPH_CAPTURE = r"CUDAGraph|cudagraphify"
+AUTOTUNING = r"[Aa]utotun|[Bb]enchmark|coordinate_descent"
+COMPILED_REGION = r"^Torch-Compiled Region"
+COMPILE_ID = r"(\d+)/(\d+)"
+GUARDS = r"^TorchDynamo Cache Lookup"
+COMPILE_WRAPPER = (
+    f"{GUARDS}|{COMPILED_REGION}|^Pregraph bytecode|^## Call CompiledFxGraph|^CompiledFunction"
+    r"|^AOTDispatcher Runtime Wrapper"
+)
+AUTOGRAD_WRAPPER = r"^autograd::engine::evaluate_function"
+TRITON_OP = r"^triton_"
+
+KNOWN_ANNOTATION = (
+    f"{STEP}|{DATA_LOADER}|{OPTIMIZER_STEP}|{ZERO_GRAD}|{COMPILE_SPAN}"
+    r"|^(?:nccl|gloo):(?!:)|^(?:Distributed)?DataParallel\.|^FSDP::|^\[pl\]"
+)
+KNOWN_OP = (
+    f"::|{COMPILE_WRAPPER}|{TRITON_OP}"
+    r"|Backward\d*$|^record_param_comms$|^detach_?$|^(?:Broadcast|Scatter|Gather)$"
+)
+
+# Before torch 1.7 ops had no namespace.
+_OP = r"^(?:aten::)?"
+FILL_OP = _OP + r"(?:fill_|zero_|zeros|ones|full|(?:zeros|ones|full)_like|new_(?:zeros|ones|full))$"
+IN_PLACE_FILL_OP = _OP + r"(?:fill_|zero_)$"
+COPY_OP = _OP + r"copy_$"
+CAST_OP = _OP + r"(?:to|_to_copy|type_as)$"
+LAYOUT_OP = _OP + r"(?:contiguous|reshape|flatten)$"
+ALLOCATING_OP = _OP + r"(?:empty|empty_like|empty_strided|new_empty|resize_)$"
+VIEW_OP = _OP + (
+    r"(?:as_strided|view|_unsafe_view|select|slice|narrow|expand|t|transpose|permute|squeeze"
+    r"|unsqueeze|detach|alias|lift_fresh|result_type|resolve_conj|resolve_neg)$"
+)
+CONVOLUTION_OP = _OP + r"(?:cudnn|miopen)_convolution|^aten::convolution_backward"
+MATH_ATTENTION_OP = r"^aten::_scaled_dot_product_attention_math"
+BATCHED_MATMUL_OP = _OP + r"(?:bmm|baddbmm)$"
+MATMUL_OP = _OP + r"(?:mm|addmm|bmm|baddbmm|matmul|linear)$"
+SOFTMAX_OP = _OP + r"_softmax$"
+
+SCALAR_READ_OP = _OP + r"(?:item|_local_scalar_dense|is_nonzero|equal|allclose)$"
+DATA_DEPENDENT_OP = _OP + (
+    r"(?:nonzero\w*|index|index_put_?|_index_put_impl_|masked_select|_?unique\w*|where|argwhere"
+    r"|repeat_interleave|bincount)$"
+)
+TRANSFER_OP = _OP + r"(?:to|_to_copy|copy_)$"
+
+DOUBLE_TYPE = "double"
+FLOAT_TYPE = "float"
