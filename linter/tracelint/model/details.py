@@ -1,0 +1,79 @@
+"""Shapes and launch figures. The decoder interns them as JSON; each is parsed when first asked for."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from tracelint.model.hardware import Device, LaunchShape, positive
+from tracelint.model.profile import Indices
+from tracelint.syntax.columns import Detail
+
+_OP_FIELDS, _KERNEL_FIELDS = 2, 6
+_WARP = 32
+
+
+class Details:
+    def __init__(self, written: Sequence[Detail], ids: Indices) -> None:
+        self.ids = ids
+        """Equal for events with the same shapes and types, or the same launch; 0 for neither."""
+        self._written = written
+        self._parsed: dict[int, list[Any]] = {}
+
+    @property
+    def has_shapes(self) -> bool:
+        return any(len(detail) == _OP_FIELDS for detail in self._written)
+
+    def shapes(self, index: int) -> list[Any] | None:
+        return self._op_field(index, 0)
+
+    def types(self, index: int) -> list[Any] | None:
+        return self._op_field(index, 1)
+
+    def launch(self, index: int, device: Device | None) -> LaunchShape | None:
+        fields = self._fields(index)
+        if len(fields) != _KERNEL_FIELDS:
+            return None
+        grid, block, registers, shared, warps_per_sm, occupancy = fields
+        blocks, threads = _volume(grid), _volume(block)
+        sms = device.sms if device else None
+        if not sms and blocks and threads and _is_number(warps_per_sm) and warps_per_sm > 0:
+            # Without device properties, the SM count still shows in what Kineto divided by.
+            sms = positive(round(min(blocks * threads / _WARP / warps_per_sm, 1e9)))
+        return LaunchShape(
+            blocks=blocks,
+            threads_per_block=threads,
+            registers_per_thread=positive(registers),
+            shared_bytes=positive(shared) or 0,
+            sms=sms,
+            occupancy=occupancy / 100 if _is_number(occupancy) and 0 <= occupancy <= 100 else None,
+        )
+
+    def _op_field(self, index: int, position: int) -> list[Any] | None:
+        fields = self._fields(index)
+        value = fields[position] if len(fields) == _OP_FIELDS else None
+        return value if isinstance(value, list) else None
+
+    def _fields(self, index: int) -> list[Any]:
+        key = int(self.ids[index])
+        if key not in self._parsed:
+            self._parsed[key] = [_parse(text) for text in self._written[key]]
+        return self._parsed[key]
+
+
+def _parse(text: bytes) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except msgspec.DecodeError:
+        return None
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float) and abs(value) < 1e18
+
+
+def _volume(extents: object) -> int | None:
+    if isinstance(extents, list) and 0 < len(extents) <= 3 and all(map(positive, extents)):
+        return int(math.prod(extents))
+    return None

@@ -1,0 +1,92 @@
+"""What a rule reports. Plain data, which outlives its profile and crosses processes."""
+
+import hashlib
+from enum import StrEnum
+from typing import Literal
+
+from msgspec import Struct
+
+from tracelint.source.positions import Excerpt, Location
+from tracelint.vocabulary.names import stable_name
+
+
+class Severity(StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+    INFO = "info"
+
+    @property
+    def weight(self) -> int:
+        return {"error": 3, "warning": 2, "info": 1}[self.value]
+
+
+class Related(Struct, frozen=True):
+    message: str
+    location: Location
+
+
+class SourceLine(Struct, frozen=True):
+    """A line of the user's Python."""
+
+    path: str
+    """In the checkout where the file was found there, and otherwise as recorded."""
+    line: int
+    file: str | None = None
+    """The absolute path, if the file is at hand."""
+    columns: tuple[int, int] | None = None
+    """From 1, in code points, the end exclusive: the call, or else the line's code."""
+    text: str | None = None
+    """The line itself, if the file is at hand."""
+
+
+class Part(Struct, frozen=True):
+    """One call site of a finding that sums several."""
+
+    subject: str
+    variant: str
+    count: int
+    observed_us: float
+
+
+class Finding(Struct, frozen=True, kw_only=True):
+    """One cause, with a count. Rules make these with `Rule.finding`."""
+
+    rule: str
+    severity: Severity
+    subject: str
+    message: str
+    fix: str
+    count: int
+    observed_us: float | None
+    recoverable_us: float | None
+    location: Location
+    related: tuple[Related, ...] = ()
+    source: SourceLine | None = None
+    suppressed: Literal["config", "baseline"] | None = None
+
+    variant: str = ""
+    parts: tuple[Part, ...] = ()
+    excerpt: Excerpt | None = None
+    record: int | None = None
+    """The index of the event or row at `location`."""
+    context: str | None = None
+    """The annotation and op around that event."""
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self.rule, self.variant, self.subject)
+
+    def rank(self) -> tuple[object, ...]:
+        """The sort key: severity, then recoverable time with unknown last, then observed time."""
+        recoverable = -1.0 if self.recoverable_us is None else self.recoverable_us
+        observed = self.observed_us or 0.0
+        return -self.severity.weight, -recoverable, -observed, self.rule, self.subject, self.variant
+
+    def __repr__(self) -> str:
+        return f"<{self.severity.value} {self.rule}: {self.message!r}>"
+
+
+def fingerprint(rule: str, variant: str, subject: str) -> str:
+    """Baselines store these, so what goes in must never change."""
+    identity = "\0".join((rule, variant, stable_name(subject)))
+    return hashlib.sha256(identity.encode("utf-8", "replace")).hexdigest()[:16]

@@ -1,0 +1,39 @@
+"""Which event lies inside which, worked out on whole columns."""
+
+import numpy as np
+
+from tracelint.model.profile import NONE, Indices, Times
+
+
+def innermost_holders(lanes: Indices, starts: Times, ends: Times) -> Indices:
+    """For spans sorted by lane, then start, then longest first: the position of each one's parent.
+
+    Clocks are rounded and the runtime's differs from the framework's, so a child may stick out
+    of its parent by a microsecond.
+    """
+    probes = ends - np.minimum((ends - starts) / 4, 1.0)
+    parents = np.arange(-1, len(starts) - 1, dtype=np.int32)
+    parents[np.flatnonzero(np.diff(lanes, prepend=lanes[:1] - 1))] = NONE
+    # Start from the previous span, and jump to its candidate until one reaches far enough.
+    unsettled = np.flatnonzero(parents >= 0).astype(np.int32)
+    while len(unsettled):
+        candidates = parents[unsettled]
+        short = ends[candidates] < probes[unsettled]
+        unsettled = unsettled[short]
+        parents[unsettled] = parents[candidates[short]]
+        unsettled = unsettled[parents[unsettled] >= 0]
+    return parents
+
+
+def nesting_order(lanes: Indices, starts: Times, ends: Times, ranks: Indices) -> Indices:
+    """The order that `innermost_holders` needs. Of equal spans, the lowest rank is outermost."""
+    # Complex numbers sort by their real part first: one pass, and fast on nearly sorted input.
+    order = np.argsort(ranks, kind="stable").astype(np.int32)
+    keys = np.empty(len(order), np.complex128)
+    keys.real, keys.imag = starts[order], -ends[order]
+    order = order[np.argsort(keys, kind="stable")]
+    del keys
+    by_lane = lanes[order]
+    if len(by_lane) and by_lane.max() < 1 << 15:
+        by_lane = by_lane.astype(np.int16)  # Small integers get a radix sort.
+    return order[np.argsort(by_lane, kind="stable")]

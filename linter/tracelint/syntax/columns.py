@@ -1,0 +1,244 @@
+"""Blocks of valid JSON events to NumPy columns, for a fixed core of fields."""
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from decimal import Decimal
+from itertools import count
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec import Raw, Struct, field
+from numpy.typing import NDArray
+
+from tracelint.vocabulary import keys
+
+NO_TIME = -(1 << 62)
+NO_ID = -1
+# Below this a double holds a time in microseconds to the nanosecond.
+_EXACT_FLOATS = float(1 << 43)
+_ABSENT = Raw()
+
+Track = tuple[str, str, int | str, int | str]
+"""An event's ph, cat, pid and tid."""
+Detail = tuple[bytes, ...]
+"""As JSON: an op's dims and types, or a kernel's grid, block, registers, shared memory, warps
+for each SM and occupancy. Empty for other events."""
+
+DTYPES: dict[str, type[np.generic]] = {
+    "track": np.int32,
+    "name": np.int32,
+    "detail": np.int32,
+    "ts_us": np.int64,
+    "ts_ns": np.int16,
+    "dur": np.float64,
+    "correlation": np.int64,
+    "external": np.int64,
+}
+_INTERNED = ("track", "name", "detail")
+
+
+class _Details(Struct, gc=False, frozen=True):
+    dims: Raw = field(name=keys.INPUT_DIMS, default=_ABSENT)
+    dims_2020: Raw = field(name=keys.INPUT_DIMS_2020, default=_ABSENT)
+    types: Raw = field(name=keys.INPUT_TYPE, default=_ABSENT)
+    grid: Raw = field(name=keys.GRID, default=_ABSENT)
+    block: Raw = field(name=keys.BLOCK, default=_ABSENT)
+    registers: Raw = field(name=keys.REGISTERS, default=_ABSENT)
+    shared: Raw = field(name=keys.SHARED_MEMORY, default=_ABSENT)
+    warps: Raw = field(name=keys.WARPS_PER_SM, default=_ABSENT)
+    occupancy: Raw = field(name=keys.OCCUPANCY, default=_ABSENT)
+
+
+class _Args(_Details, gc=False, frozen=True):
+    correlation: int = field(name=keys.CORRELATION, default=NO_ID)
+    external: int = field(name=keys.EXTERNAL_ID, default=NO_ID)
+    external_2021: int = field(name=keys.EXTERNAL_ID_2021, default=NO_ID)
+
+
+_NO_ARGS = _Args()
+
+
+class _Event(Struct, gc=False):
+    ph: str = ""
+    cat: str = ""
+    name: str = ""
+    pid: int | str = ""
+    tid: int | str = ""
+    ts: int | float = NO_TIME
+    dur: float = math.nan
+    args: _Args = _NO_ARGS
+
+
+# The same fields, for valid JSON whose types are unexpected.
+class _LooseArgs(_Details, gc=False, frozen=True):
+    correlation: Any = field(name=keys.CORRELATION, default=None)
+    external: Any = field(name=keys.EXTERNAL_ID, default=None)
+    external_2021: Any = field(name=keys.EXTERNAL_ID_2021, default=None)
+
+
+class _LooseEvent(Struct, gc=False):
+    ph: Any = ""
+    cat: Any = ""
+    name: Any = ""
+    pid: Any = ""
+    tid: Any = ""
+    ts: Any = None
+    dur: Any = None
+    args: _LooseArgs | list[Raw] | str | float | bool | None = None
+
+
+_decode = msgspec.json.Decoder(list[_Event]).decode
+_decode_loosely = msgspec.json.Decoder(
+    list[_LooseEvent | list[Raw] | str | float | bool | None], float_hook=Decimal
+).decode
+
+
+class Columns:
+    """Grows by a block at a time. Names, tracks and details are interned."""
+
+    def __init__(self) -> None:
+        self.length = 0
+        self._data = {name: bytearray() for name in DTYPES}
+        self._ids: dict[str, dict[Any, int]] = {
+            name: defaultdict(count().__next__) for name in _INTERNED
+        }
+        self._ids["detail"][()]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_ids": {name: dict(ids) for name, ids in self._ids.items()}}
+
+    def values(self, column: str) -> list[Any]:
+        """What the ids in an interned column stand for."""
+        return list(self._ids[column])
+
+    def take(self, column: str) -> NDArray[Any]:
+        """Hand a column over, so that its memory goes when the caller has done with it."""
+        return np.frombuffer(self._data.pop(column), DTYPES[column])
+
+    def add(self, block: bytes) -> None:
+        """Add a JSON array of events, whole or not at all; msgspec says why not."""
+        try:
+            self._add_typed(_decode(block))
+        except (msgspec.ValidationError, OverflowError):
+            self._add_loose(_decode_loosely(block))
+
+    def extend(self, other: "Columns") -> None:
+        for column in DTYPES:
+            values = other.take(column)
+            if column in _INTERNED:
+                ids = self._ids[column]
+                values = np.array([ids[value] for value in other.values(column)], np.int32)[values]
+            self._data[column] += values.data
+        self.length += other.length
+
+    def _add_typed(self, events: list[_Event]) -> None:
+        stamps = np.array([e.ts for e in events])
+        whole, nanoseconds = stamps, np.zeros(len(events), np.int16)
+        if stamps.dtype == np.int64:
+            if events and not NO_TIME <= stamps.min() <= stamps.max() <= -NO_TIME:
+                raise OverflowError
+        elif stamps.dtype == np.float64 and _exact(stamps):
+            whole = np.floor(stamps)
+            nanoseconds = np.rint((stamps - whole) * 1000).astype(np.int16)
+        else:
+            raise OverflowError
+        args = [e.args for e in events]
+        self._append(
+            args,
+            [e.name for e in events],
+            [(e.ph, e.cat, e.pid, e.tid) for e in events],
+            ts_us=whole.astype(np.int64, copy=False),
+            ts_ns=nanoseconds,
+            dur=[e.dur for e in events],
+            correlation=[a.correlation for a in args],
+            external=[a.external if a.external_2021 < 0 else a.external_2021 for a in args],
+        )
+
+    def _add_loose(self, elements: list[Any]) -> None:
+        events = [e if isinstance(e, _LooseEvent) else _LooseEvent() for e in elements]
+        args = [e.args if isinstance(e.args, _LooseArgs) else _LooseArgs() for e in events]
+        stamps = [_timestamp(e.ts) for e in events]
+        self._append(
+            args,
+            [_label(e.name) for e in events],
+            [(_label(e.ph), _label(e.cat), _place(e.pid), _place(e.tid)) for e in events],
+            ts_us=[whole for whole, _ in stamps],
+            ts_ns=[nanoseconds for _, nanoseconds in stamps],
+            dur=[math.nan if (dur := _number(e.dur)) is None else float(dur) for e in events],
+            correlation=[_id(a.correlation) for a in args],
+            external=[_id(a.external_2021 if a.external is None else a.external) for a in args],
+        )
+
+    def _append(
+        self,
+        args: Sequence[_Details],
+        names: list[str],
+        tracks: list[Track],
+        **numbers: Sequence[float] | NDArray[Any],
+    ) -> None:
+        size = len(names)
+        arrays = {
+            column: values
+            if isinstance(values, np.ndarray)
+            else np.fromiter(values, DTYPES[column], size)
+            for column, values in numbers.items()
+        }
+        details = [
+            (bytes(a.dims), bytes(a.types))
+            if a.dims is not _ABSENT
+            else ()
+            if a.grid is _ABSENT and a.dims_2020 is _ABSENT
+            else _rarer_detail(a)
+            for a in args
+        ]
+        interned: dict[str, Sequence[Hashable]] = dict(name=names, track=tracks, detail=details)  # noqa: C408
+        for column, values in interned.items():
+            arrays[column] = np.fromiter(map(self._ids[column].__getitem__, values), np.int32, size)
+        for column, array in arrays.items():
+            self._data[column] += array.data
+        self.length += size
+
+
+def _rarer_detail(a: _Details) -> Detail:
+    if a.grid is _ABSENT:
+        return bytes(a.dims_2020), bytes(a.types)
+    return tuple(map(bytes, (a.grid, a.block, a.registers, a.shared, a.warps, a.occupancy)))
+
+
+def _exact(stamps: NDArray[np.float64]) -> bool:
+    return bool(((np.abs(stamps) < _EXACT_FLOATS) | (stamps == NO_TIME)).all())
+
+
+def _label(value: object) -> str:
+    return value if isinstance(value, str) else "" if value is None else str(value)
+
+
+def _place(value: object) -> int | str:
+    return value if type(value) is int else _label(value)
+
+
+def _number(value: object) -> int | Decimal | None:
+    """Ascend writes its times as strings."""
+    if isinstance(value, str):
+        try:
+            value = Decimal(value)
+        except ArithmeticError:
+            return None
+    if type(value) is int or (isinstance(value, Decimal) and value.is_finite()):
+        return value if NO_TIME < value < -NO_TIME else None
+    return None
+
+
+def _timestamp(value: object) -> tuple[int, int]:
+    number = _number(value)
+    return (NO_TIME, 0) if number is None else divmod(round(number * 1000), 1000)
+
+
+def _id(value: object) -> int:
+    if type(value) is int:
+        # Unsigned 64-bit ids fold into the signed range and stay distinct.
+        return (value + (1 << 63)) % (1 << 64) - (1 << 63)
+    number = _number(value)
+    return NO_ID if number is None else int(number)

@@ -1,0 +1,47 @@
+"""Holds JSON to the nesting limit before a recursive decoder sees it."""
+
+import re
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tracelint.source import limits
+
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_STRIDE = 1 << 20
+# With bit 5 set, a square bracket becomes the curly one that faces the same way.
+_FOLD, _OPENER, _CLOSER = 0x20, ord("{"), ord("}")
+
+
+def may_nest_deeply(data: bytes, depth: int = 0) -> bool:
+    """A fast bound, from bracket counts in every 64 bytes. It counts those in strings too."""
+    lowest = level = 0
+    for start in range(0, len(data), _STRIDE):
+        piece = np.frombuffer(data, np.uint8, min(_STRIDE, len(data) - start), start) | _FOLD
+        opened, closed = _count_by_word(piece == _OPENER), _count_by_word(piece == _CLOSER)
+        levels = level + np.cumsum(opened.astype(np.int32) - closed, dtype=np.int32)
+        floors = np.minimum(lowest, np.minimum.accumulate(levels))
+        if (levels + closed - floors).max() + depth > limits.MAX_NESTING:
+            return True
+        level, lowest = int(levels[-1]), int(floors[-1])
+    return False
+
+
+def refuse_deep_nesting(data: bytes, depth: int = 0) -> None:
+    """Raise if `data`, which starts outside any string and `depth` levels down, is too deep."""
+    if not may_nest_deeply(data, depth):
+        return
+    bare = _STRING.sub(b"", data)
+    for start in range(0, len(bare), _STRIDE):
+        piece = np.frombuffer(bare[start : start + _STRIDE], np.uint8) | _FOLD
+        levels = depth + np.cumsum((piece == _OPENER).astype(np.int32) - (piece == _CLOSER))
+        if levels.max() > limits.MAX_NESTING:
+            raise limits.too_deep()
+        depth = int(levels[-1])
+
+
+def _count_by_word(mask: NDArray[np.bool_]) -> NDArray[np.uint8]:
+    bits = np.packbits(mask).tobytes()
+    words = np.frombuffer(bits + bytes(-len(bits) % 8), np.uint64)
+    counts: NDArray[np.uint8] = np.bitwise_count(words)
+    return counts
