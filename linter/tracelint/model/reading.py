@@ -2,19 +2,79 @@
 
 from collections.abc import Callable
 
+from tracelint.model import table_search
 from tracelint.model.profile import Profile
-from tracelint.source.errors import NotAProfile
+from tracelint.model.table_search import find_tables
+from tracelint.source.errors import NotAProfile, OverLimit
+from tracelint.source.foreign import no_profile_in
+from tracelint.source.lines import Line, lines_with
 from tracelint.source.text import Source
-from tracelint.syntax.envelope import find_events
+from tracelint.source.wrappers import unwrapped
+from tracelint.syntax import wrapped_traces
+from tracelint.syntax.envelope import Opening, find_events
 
 Progress = Callable[[float | None], None]
 """Told the share of the file that has been read, or None where its size is unknown."""
 
+_NEAR = 1 << 16
+_FAR = 8 << 20
+_TAIL = 1 << 20
+
 
 def read_profiles(source: Source, progress: Progress | None = None, jobs: int = 1) -> list[Profile]:
     """At least one profile, in file order; or NotAProfile or Unreadable."""
-    if opening := find_events(source.text):
-        from tracelint.model.trace_reader import read_traces
+    opening = find_events(source.text)
+    if opening and not source.text.read(0, opening.start).strip():
+        return _traces(source, opening, progress, jobs) + _tables_in_tail(source, 0)
+    try:
+        first = _first_line(source, (*wrapped_traces.MARKERS, *table_search.MARKERS))
+    except OverLimit:
+        # Any large log or data set comes this way, and must not fail the check of its folder.
+        raise NotAProfile(
+            "is not a profile: no trace events or profiler table start within the limit of 64 MiB."
+        ) from None
+    profiles: list[Profile] = []
+    if first:
+        # A trace is too large to copy for the sake of a colour code far from its start.
+        text = unwrapped(source, first.start, _NEAR if opening else _FAR)
+        profiles = _in_text(text, progress, jobs)
+    if not profiles:
+        raise no_profile_in(source.text.read(0, _NEAR), source.name)
+    return profiles
 
-        return list(read_traces(source, opening, progress, jobs))
-    raise NotAProfile("is not a profile: it holds no trace events and no profiler table.")
+
+def _in_text(source: Source, progress: Progress | None, jobs: int) -> list[Profile]:
+    marked = _first_line(source, wrapped_traces.MARKERS, table_search.MARKERS)
+    traces = [
+        trace
+        for inside, opening in (
+            wrapped_traces.find_wrapped_traces(source, marked) if marked else ()
+        )
+        for trace in _traces(inside, opening, progress, jobs)
+    ]
+    if not (marked and traces):
+        return list(find_tables(source))
+    return [*find_tables(source, 0, marked.start), *traces, *_tables_in_tail(source, marked.start)]
+
+
+def _first_line(
+    source: Source, markers: tuple[bytes, ...], passing: tuple[bytes, ...] = ()
+) -> Line | None:
+    """The first line with one of `markers`. One with `passing` shows that the text is not idle."""
+    for line in lines_with(source, markers + passing):
+        if any(marker.decode() in line.text for marker in markers):
+            return line
+    return None
+
+
+def _traces(
+    source: Source, opening: Opening, progress: Progress | None, jobs: int
+) -> list[Profile]:
+    from tracelint.model.trace_reader import read_traces
+
+    return list(read_traces(source, opening, progress, jobs))
+
+
+def _tables_in_tail(source: Source, after: int) -> list[Profile]:
+    """Tables that follow a trace. Only the end is searched: the trace may be gigabytes long."""
+    return list(find_tables(source, max(after, source.text.size() - _TAIL)))

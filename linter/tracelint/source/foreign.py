@@ -9,3 +9,7 @@ def refuse_foreign(head: bytes, name: str) -> None:
         raise NotAProfile("is empty.")
     if head.startswith(b"version https://git-lfs"):
         raise Unreadable("is a Git LFS pointer, not the profile itself; run `git lfs pull`.")
+
+
+def no_profile_in(head: bytes, name: str) -> NotAProfile:
+    return NotAProfile("is not a profile: it holds no trace events and no profiler table.")

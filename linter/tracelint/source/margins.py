@@ -1,0 +1,88 @@
+"""What a launcher, a logger or a quotation puts round every line: ranks, times, `#`, `>`, pipes."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from tracelint.source.lines import Line, encoded, lines_from, raw_lines
+from tracelint.source.text import Piece, Source
+
+LONGEST_PREFIX = 400
+_LOOK_AHEAD = 5000
+_BORDERS = "|│"
+# Clock times and dates change from line to line. Other numbers tell one writer from another.
+_PREFIX_PART = (
+    r"(?P<clock>\d+(?::\d+){2,}(?:[.,]\d+)?|\b\d\d:\d\d\b|\d+[-/]\d\d[-/]\d+|\d+\.\d+|\d{9,})"
+    r"|(?P<number>\d+)|(?P<gap>\s+)|."
+)
+
+
+class Margin:
+    """The prefix of one writer's lines, learnt from one of them."""
+
+    def __init__(self, prefix: str = "", *, numbered: bool = False) -> None:
+        self.pattern = _pattern(prefix, any_number=numbered)
+        self._own = re.compile(self.pattern)
+        self._any_writer = re.compile(_pattern(prefix, any_number=True))
+        self._boxed = any(border in prefix for border in _BORDERS)
+
+    @classmethod
+    def of(cls, source: Source, line: Line, width: int) -> "Margin | None":
+        """The margin that is the first `width` characters of a line, if later lines have it too."""
+        # A progress bar that redraws itself is no part of what was printed after it.
+        prefix = line.text[:width].rpartition("\r")[2].strip()
+        if not prefix:
+            return cls()
+        if len(prefix) > LONGEST_PREFIX:
+            return None
+        # A number that never comes again counts lines; it does not name a writer.
+        for margin in cls(prefix), cls(prefix, numbered=True):
+            later = islice(lines_from(source, line.start), 1, _LOOK_AHEAD)
+            if any(margin.inside(other) for other in later):
+                return margin
+        return None
+
+    def inside(self, line: Line) -> Line | None:
+        """The line without the margin; None if it lacks it."""
+        if not self.pattern:
+            return line
+        if not (match := self._own.match(line.text)):
+            return None
+        stop = len(line.text.rstrip(_BORDERS + " \t")) if self._boxed else None
+        return line.part(match.end(), stop)
+
+    def lines_after(self, source: Source, first: Line) -> Iterator[Line]:
+        """The lines that follow, as given, less those of other writers."""
+        foreign = 0
+        for line in islice(lines_from(source, first.start), 1, None):
+            if self._own.match(line.text) or not self._any_writer.match(line.text):
+                foreign = 0
+                yield line
+            elif (foreign := foreign + 1) > _LOOK_AHEAD:
+                return
+
+    def stripped(self, source: Source, start: int) -> Iterator[Piece]:
+        """This writer's text from `start` on. A line without any margin stays as it is."""
+        own = re.compile(encoded(self.pattern)).match
+        any_writer = re.compile(encoded(self._any_writer.pattern)).match
+        for offset, data in raw_lines(source, start):
+            end = offset + len(data)
+            if match := own(data):
+                inside = data[match.end() :]
+                if self._boxed:
+                    inside = inside.rstrip(encoded(_BORDERS) + b" \t\r\n") + b"\n"
+                yield offset + match.end(), end, inside
+            elif not any_writer(data):
+                yield offset, end, data
+
+
+def _pattern(prefix: str, *, any_number: bool) -> str:
+    parts = []
+    for part in re.finditer(_PREFIX_PART, prefix):
+        if part["clock"] or (part["number"] and any_number):
+            parts.append(r"\s*+" + r"\d++".join(map(re.escape, re.split(r"\d+", part[0]))))
+        elif part["number"]:
+            parts.append(rf"{part[0]}(?!\d)")
+        else:
+            parts.append(r"\s*+" if part["gap"] else re.escape(part[0]))
+    return r"(?:[^\r]*+\r(?=.))*+\s*+" + "".join(parts) if parts else ""

@@ -1,0 +1,126 @@
+"""Takes off what notebooks, web pages and terminals put round a profile's text."""
+
+import re
+from collections.abc import Callable, Iterator
+
+from tracelint.source.lines import blocks, raw_lines
+from tracelint.source.text import Piece, Source
+
+_HEAD = 1 << 16
+
+_JSON_LINE = rb'\s*(?:\[\s*)?(?:\{\s*)?"'
+_JSON_PUNCTUATION = rb"[\s\[\]{},]*\Z"
+_JSON_STRING = rb'"((?:[^"\\]++|\\.)*+)(?:"(\s*:)?|\\?\Z)'
+_INSIDE_JSON = rb'\\"(?:ph|traceEvents)\\"|\\n"|(?m:^\s*(?:\[\s*)?\{\s*"\w+"\s*:.*   )'
+# A notebook keeps these beside the plain text of the same output.
+_OTHER_RENDERING = rb"text/html|text/latex|image/"
+_ESCAPE = rb"\\(?:ud[89ab][\da-f]{2}\\ud[c-f][\da-f]{2}|u[\da-f]{4}|x[\da-f]{2}|.)"
+_ESCAPED = {b"n": b"\n", b"r": b"\r", b"t": b"\t", b"b": b"\b", b"f": b"\f"}
+
+_REPR_LINE = rb"""(?m)---[ ]*(?:\\r)?\\n|^(?:Out\[\d+\]: )?'[{\[](?:\\n|\{|")"""
+_REPR_OPENING = rb"""(?:Out\[\d+\]: )?b?['"]"""
+
+_TERMINAL_CODE = rb"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\([A-Z])"
+_NO_BREAK_SPACE = b"\xc2\xa0"
+_ENTITY = rb"&(?:#\d{1,7}|#[xX][\da-fA-F]{1,6}|[a-z]{2,8});"
+# Only tags that are known: `<float>` and `<module>` are parts of names.
+_BREAKING_TAG = rb"</?(?:pre|div|p|br|tr|li|body|textarea)(?:\s[^<>]*)?/?>(?:\r?\n)?"
+_INLINE_TAG = rb"</?(?:span|code|samp|tt|font|a|b|i|em|strong|td)(?:\s[^<>]*)?>"
+_HTML = rb"<(?:pre|code|br|span|div|html|p)[\s/>]"
+
+
+def unwrapped(source: Source, around: int, reach: int) -> Source:
+    """The text that was printed; `source` itself where nothing wraps it.
+
+    Wrappers are looked for at the head, and from just before `around` to `reach` bytes after it.
+    """
+    sample = source.text.read(max(0, around - _HEAD), around + reach)
+    if around > _HEAD:
+        sample = source.text.read(0, _HEAD) + sample
+    if _in_json_strings(source, around):
+        source = source.rewritten(_json_strings(source))
+        sample = source.text.read(0, around + reach)
+    if b"\\n" in sample and re.search(_REPR_LINE, sample):
+        source = source.rewritten(_python_strings(source))
+        sample = source.text.read(0, around + reach)
+    markup = [code for code in (_TERMINAL_CODE, _NO_BREAK_SPACE) if re.search(code, sample)]
+    if re.search(_HTML, sample):
+        markup += [_BREAKING_TAG, _INLINE_TAG, _ENTITY]
+    elif re.search(rb"&(?:lt|gt|quot|nbsp|#34);", sample):
+        markup.append(_ENTITY)
+    return source.rewritten(_without_markup(source, b"|".join(markup))) if markup else source
+
+
+def _in_json_strings(source: Source, around: int) -> bool:
+    """Whether the line at `around` holds the profile in a JSON string, as notebooks and logs do."""
+    _, line = next(raw_lines(source, around), (0, b""))
+    return bool(re.match(_JSON_LINE, line)) and bool(re.search(_INSIDE_JSON, line))
+
+
+def _json_strings(source: Source) -> Iterator[Piece]:
+    key = b""
+    for offset, line in raw_lines(source):
+        if not re.match(_JSON_LINE, line):
+            if not re.match(_JSON_PUNCTUATION, line):
+                yield offset, offset + len(line), line
+            continue
+        for string in re.finditer(_JSON_STRING, line):
+            if string[2]:
+                key = string[1]
+            elif _is_printed(string) and not re.match(_OTHER_RENDERING, key):
+                yield from _substituted(offset + string.start(1), string[1], _ESCAPE, _unescaped)
+                if string.end(1) < string.end() and not string[1].endswith(b"\\n"):
+                    yield offset + string.end(1), offset + string.end(1), b"\n"
+
+
+def _is_printed(string: re.Match[bytes]) -> bool:
+    """Not a short value, such as a stream's name or a time, that lies between lines of output."""
+    before = string.string[max(0, string.start() - 4) : string.start()]
+    return not before.rstrip().endswith(b":") or b" " in string[1] or b"\\" in string[1]
+
+
+def _python_strings(source: Source) -> Iterator[Piece]:
+    """A table that was echoed, not printed: one line of `repr`."""
+    for offset, line in raw_lines(source):
+        if b"\\n" in line and re.search(_REPR_LINE, line):
+            bare = line.rstrip()
+            opening = re.match(_REPR_OPENING, bare)
+            start = opening.end() if opening else 0
+            body = bare[start:].rstrip(b"'\"")
+            yield from _substituted(offset + start, body, _ESCAPE, _unescaped)
+            yield offset + start + len(body), offset + len(line), b"\n"
+        else:
+            yield offset, offset + len(line), line
+
+
+def _without_markup(source: Source, markup: bytes) -> Iterator[Piece]:
+    for offset, block in blocks(source):
+        yield from _substituted(offset, block, markup, _rendered)
+
+
+def _substituted(
+    offset: int, data: bytes, pattern: bytes, replace: Callable[[bytes], bytes]
+) -> Iterator[Piece]:
+    at = 0
+    for match in re.finditer(pattern, data, re.IGNORECASE):
+        yield offset + at, offset + match.start(), data[at : match.start()]
+        yield offset + match.start(), offset + match.end(), replace(match[0])
+        at = match.end()
+    yield offset + at, offset + len(data), data[at:]
+
+
+def _unescaped(escape: bytes) -> bytes:
+    if len(escape) == len(b"\\n"):
+        return _ESCAPED.get(escape[1:], escape[1:])
+    units = escape.decode("unicode_escape", "replace").encode("utf-16", "surrogatepass")
+    return units.decode("utf-16", "replace").encode()
+
+
+def _rendered(markup: bytes) -> bytes:
+    if markup.startswith(b"&"):
+        import html
+
+        return html.unescape(markup.decode()).replace("\xa0", " ").encode()
+    if markup == _NO_BREAK_SPACE:
+        return b" "
+    return b"\n" if re.match(_BREAKING_TAG, markup, re.IGNORECASE) else b""

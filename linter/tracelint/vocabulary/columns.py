@@ -1,0 +1,72 @@
+"""The titles and units of profilers' tables, and what each column means."""
+
+import re
+
+MICROSECONDS = {
+    "ns": 1e-3, "nsecond": 1e-3, "nanoseconds": 1e-3,
+    "us": 1.0, "µs": 1.0, "μs": 1.0, "usecond": 1.0,
+    "ms": 1e3, "msecond": 1e3,
+    "s": 1e6, "sec": 1e6, "second": 1e6,
+}  # fmt: skip
+
+# Bytes that a table's first line holds, for a search that is faster than a pattern's.
+TORCH_MARKERS = (b"Self CPU", b"U total", b"CUDA total", b"Self CUDA", b"U Mem", b"# of Calls")
+NVIDIA_MARKERS = (b"Time(%)", b"Time (%)", b"Total Time", b"Metric Name", b", Context ", b", CC ")
+
+_DEVICE = r"(?!CPU\b)[A-Z][A-Z\d]+"
+_ANY = r"[A-Z][A-Z\d]+"
+TORCH_HEADER = rf"Name\s++(?:Overload Name\s++)?(?:Self {_ANY}|{_ANY} (?:total|time|Mem))\b"
+TORCH_FOOTER = rf"\s*(?:Self )?{_ANY} time total:"
+HOST_FOOTER = "Self CPU time total:"
+# Without `Self`, up to torch 1.7, it sums CUDA-event times, and up to 1.6 nested ones at that.
+DEVICE_FOOTER = rf"Self {_DEVICE} time total:"
+
+NAME = "Name"
+OVERLOAD = "Overload Name"
+SHAPES = "Input Shapes"
+STACK = "Source Location"
+SELF_CPU = r"Self CPU(?: total)?"
+CPU_TOTAL = r"CPU total"
+CPU_AVERAGE = r"CPU time(?: avg)?"
+SELF_DEVICE = rf"Self {_DEVICE}"
+DEVICE_TOTAL = rf"{_DEVICE} total"
+DEVICE_AVERAGE = rf"{_DEVICE} time(?: avg)?"
+CALLS = r"(?:# of |Number of )?Calls"
+FLOPS = r"(?:Total )?[KMGTP]?FLOP[sS]"
+CPU_MEASURE = r"(?:Self )?CPU(?! Mem)\b.*"
+PERCENTAGE = r".* %"
+MEMORY = r".* Mem"
+COUNT = rf"{CALLS}|{FLOPS}|Node ID"
+# Only torch 1.0 to 1.6 write these.
+LEGACY = r"Self CPU total(?: %)?|(?:Number of )?Calls|C(?:PU|UDA) time"
+
+_MEANINGS = (
+    (NAME, "The op, label, runtime call or kernel; a long name is cut short."),
+    (OVERLOAD, "Which of the op's overloads was called."),
+    (f"{SELF_CPU} %", "Self CPU time as a share of all threads' self CPU time, not of wall time."),
+    (SELF_CPU, "Host time in this row's own code, without the calls nested in it."),
+    (f"{CPU_TOTAL} %", "CPU total as a share of all self CPU time; nested rows sum past 100%."),
+    (CPU_TOTAL, "Host time in this row and in everything that it calls."),
+    (CPU_AVERAGE, "CPU total divided by the number of calls."),
+    (f"{SELF_DEVICE} %", "Self device time as a share of the device total in the footer."),
+    (
+        SELF_DEVICE,
+        "A kernel's own time, or that of the kernels which an op launched itself, "
+        "so the column counts each kernel twice.",
+    ),
+    (f"{DEVICE_TOTAL} %", "Device total as a share of the sum of all rows, nested ones included."),
+    (DEVICE_TOTAL, "Device time of the work that this row, or anything it calls, launched."),
+    (DEVICE_AVERAGE, "Device total divided by the number of calls."),
+    (f"Self {_ANY} Mem", "Memory allocated less memory freed by this row's own code; not a peak."),
+    (f"{_ANY} Mem", "Memory allocated less memory freed by this row and its calls; not a peak."),
+    (CALLS, "How many calls this row sums."),
+    ("Node ID", "The RPC worker that ran the op."),
+    (SHAPES, "The size of each input, with [] for one that is not a tensor; may be cut short."),
+    (STACK, "The Python stack of the call, innermost frame first."),
+    (FLOPS, "Floating-point operations, estimated from shapes for a few kinds of op only."),
+)
+
+
+def column_meaning(title: str) -> str | None:
+    """One sentence on what a table's column holds."""
+    return next((text for pattern, text in _MEANINGS if re.fullmatch(pattern, title)), None)
