@@ -5,9 +5,9 @@ from collections.abc import Callable
 from tracelint.model import table_search
 from tracelint.model.profile import Profile
 from tracelint.model.table_search import find_tables
-from tracelint.source.errors import NotAProfile, OverLimit
-from tracelint.source.foreign import no_profile_in
-from tracelint.source.lines import Line, lines_with
+from tracelint.source.errors import OverLimit
+from tracelint.source.foreign import no_profile_in, nothing_within_limit
+from tracelint.source.lines import lines_with
 from tracelint.source.text import Source
 from tracelint.source.wrappers import unwrapped
 from tracelint.syntax import wrapped_traces
@@ -27,44 +27,34 @@ def read_profiles(source: Source, progress: Progress | None = None, jobs: int = 
     if opening and not source.text.read(0, opening.start).strip():
         return _traces(source, opening, progress, jobs) + _tables_in_tail(source, 0)
     try:
-        first = _first_line(source, (*wrapped_traces.MARKERS, *table_search.MARKERS))
+        first = next(lines_with(source, wrapped_traces.MARKERS + table_search.MARKERS), None)
     except OverLimit:
-        # Any large log or data set comes this way, and must not fail the check of its folder.
-        raise NotAProfile(
-            "is not a profile: no trace events or profiler table start within the limit of 64 MiB."
-        ) from None
+        if opening is None:
+            raise nothing_within_limit() from None
+        return _traces(source, opening, progress, jobs)
     profiles: list[Profile] = []
     if first:
         # A trace is too large to copy for the sake of a colour code far from its start.
         text = unwrapped(source, first.start, _NEAR if opening else _FAR)
-        profiles = _in_text(text, progress, jobs)
+        if wrapped_traces.is_source_code(source, first.start):
+            profiles = list(find_tables(text))
+        else:
+            profiles = _in_text(text, progress, jobs)
     if not profiles:
         raise no_profile_in(source.text.read(0, _NEAR), source.name)
     return profiles
 
 
 def _in_text(source: Source, progress: Progress | None, jobs: int) -> list[Profile]:
-    marked = _first_line(source, wrapped_traces.MARKERS, table_search.MARKERS)
-    traces = [
-        trace
-        for inside, opening in (
-            wrapped_traces.find_wrapped_traces(source, marked) if marked else ()
-        )
-        for trace in _traces(inside, opening, progress, jobs)
-    ]
+    try:
+        marked = next(lines_with(source, wrapped_traces.MARKERS), None)
+    except OverLimit:
+        marked = None  # The search for tables tells whether the text is idle.
+    found = wrapped_traces.find_wrapped_traces(source, marked) if marked else ()
+    traces = [t for inside, opening in found for t in _traces(inside, opening, progress, jobs)]
     if not (marked and traces):
         return list(find_tables(source))
     return [*find_tables(source, 0, marked.start), *traces, *_tables_in_tail(source, marked.start)]
-
-
-def _first_line(
-    source: Source, markers: tuple[bytes, ...], passing: tuple[bytes, ...] = ()
-) -> Line | None:
-    """The first line with one of `markers`. One with `passing` shows that the text is not idle."""
-    for line in lines_with(source, markers + passing):
-        if any(marker.decode() in line.text for marker in markers):
-            return line
-    return None
 
 
 def _traces(

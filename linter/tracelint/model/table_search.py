@@ -1,28 +1,57 @@
 """Finds the tables in a stretch of text, whichever profilers wrote them."""
 
+import re
+from collections.abc import Sequence
+
 from tracelint.model.table import Table
-from tracelint.source.lines import Line, encoded, lines_with
+from tracelint.source.errors import OverLimit
+from tracelint.source.foreign import nothing_within_limit
+from tracelint.source.lines import Line, lines_with
+from tracelint.source.positions import Span
 from tracelint.source.text import Source
-from tracelint.vocabulary import columns
+from tracelint.syntax.damage import Damage
+from tracelint.syntax.table_lines import UNREADABLE_HEADER
+from tracelint.vocabulary import columns, nvidia
 
 MARKERS = (*columns.TORCH_MARKERS, *columns.NVIDIA_MARKERS)
+_TORCH = f"{columns.TORCH_HEADER}|{columns.HOST_FOOTER}"
 
 
 def find_tables(source: Source, start: int = 0, stop: int | None = None) -> list[Table]:
     """The tables whose headers lie between `start` and `stop`, in file order."""
-    tables = []
-    nvidia: list[Line] = []
-    for line in lines_with(source, MARKERS, start, stop):
-        if any(marker in encoded(line.text) for marker in columns.NVIDIA_MARKERS):
-            nvidia.append(line)
-        elif table := _torch_table(source, line):
-            tables.append(table)
-    return sorted(tables, key=lambda table: table.header)
+    torch: list[Line] = []
+    reports: list[Line] = []
+    try:
+        for line in lines_with(source, MARKERS, start, stop, f"{_TORCH}|{nvidia.FIRST_LINE}"):
+            (torch if re.search(_TORCH, line.text) else reports).append(line)
+    except OverLimit:
+        if torch or reports:
+            raise
+        raise nothing_within_limit() from None
+    tables, unreadable = _torch_tables(source, torch) if torch else ([], [])
+    if reports:
+        from tracelint.model.nvidia_search import find_reports
+
+        more, broken = find_reports(source, reports)
+        tables, unreadable = tables + more, unreadable + broken
+    tables.sort(key=lambda table: table.header)
+    if tables and unreadable:
+        lost = Damage(UNREADABLE_HEADER, min(unreadable), len(unreadable))
+        tables[0].damage = [*tables[0].damage, lost]
+    return tables
 
 
-def _torch_table(source: Source, line: Line) -> Table | None:
+def _torch_tables(source: Source, marked: Sequence[Line]) -> tuple[list[Table], list[Span]]:
+    """The tables, and the footers of those whose headers are lost."""
     from tracelint.model.torch_reader import read_torch_table
-    from tracelint.syntax.torch_table import parse_torch_table
+    from tracelint.syntax.torch_table import closes_rows, parse_torch_table
 
-    parsed = parse_torch_table(source, line)
-    return read_torch_table(source, parsed) if parsed else None
+    tables, unreadable, read_to = [], [], 0
+    for line in marked:
+        parsed = parse_torch_table(source, line)
+        if parsed and (table := read_torch_table(source, parsed)):
+            tables.append(table)
+            read_to = max([read_to, parsed.end, *(footer.span.end for footer in parsed.footers)])
+        elif line.start >= read_to and closes_rows(source, line, read_to):
+            unreadable.append(line.span)
+    return tables, unreadable

@@ -61,9 +61,9 @@ def _on_device(row: Row, cpu_titles: Sequence[str]) -> bool:
         # Too short for the table's unit, or the device columns were removed.
         named = re.search(f"{calls.COPY_RECORD}|{calls.MEMSET_RECORD}|{rows.KERNEL_NAME}", row.name)
         return bool(named) and not re.search(rows.PYTHON_FRAME, row.name)
-    if row.self_gpu_us is not None and row.gpu_total_us is not None:
-        if not isclose(row.self_gpu_us, row.gpu_total_us, rel_tol=ROUNDING):
-            return False
+    own, nested = row.self_gpu_us, row.gpu_total_us
+    if own is not None and nested is not None and not isclose(own, nested, rel_tol=ROUNDING):
+        return False
     if cpu_titles or re.search(rows.KERNEL_NAME, row.name):
         return True
     return not re.search(f"{ops.KNOWN_OP}|{rows.PYTHON_FRAME}", row.name) or "(" in row.name
@@ -73,9 +73,9 @@ def _part_triton_twins(table: Sequence[Row], on_device: list[bool]) -> None:
     """Without CPU columns, a Triton kernel and the op of the same name look alike."""
     first: dict[str, int] = {}
     for index, row in enumerate(table):
-        if on_device[index] and re.search(ops.TRITON_OP, row.name) and not row.name.endswith("..."):
-            if (twin := first.setdefault(row.name, index)) != index:
-                on_device[twin] = False
+        whole_name = re.search(ops.TRITON_OP, row.name) and not row.name.endswith("...")
+        if on_device[index] and whole_name and first.setdefault(row.name, index) != index:
+            on_device[first[row.name]] = False
 
 
 def _host_kind(name: str, namespaced: bool) -> Kind:

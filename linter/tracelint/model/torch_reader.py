@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from tracelint.model.figures import microseconds
 from tracelint.model.table import Column, Row, Table
 from tracelint.model.torch_classes import classed
 from tracelint.model.torch_totals import totalled
@@ -44,7 +45,7 @@ def read_torch_table(source: Source, parsed: TorchTable) -> Table | None:
         return None
     titles = [cell.text for cell in parsed.header.cells]
     footers = {
-        footer.cells[0].text: microseconds(footer.cells[1].text) for footer in parsed.footers
+        footer.cells[0].text: microseconds(footer.cells[1].text) or 0.0 for footer in parsed.footers
     }
     totals = totalled(classed(rows, titles, footers), titles, footers)
     return Table(
@@ -58,12 +59,6 @@ def read_torch_table(source: Source, parsed: TorchTable) -> Table | None:
         gpu_total_us=totals.gpu_us,
         totals_give_span=totals.give_span,
     )
-
-
-def microseconds(time: str) -> float:
-    """A time written with its unit, such as `1.500ms`."""
-    number = time.rstrip("numsµμ")
-    return float(number) * columns.MICROSECONDS[time[len(number) :]]
 
 
 class _Layout:

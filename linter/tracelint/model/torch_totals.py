@@ -43,7 +43,8 @@ def _timed_with_events(table: Sequence[Row], titles: Sequence[str]) -> bool:
         return True
     if any(row.kind in _DEVICE_SIDE for row in table):
         return False
-    timed = [row for row in table if row.kind is Kind.OP and row.self_gpu_us is not None]
+    host_side = [row for row in table if row.kind in (Kind.OP, Kind.ANNOTATION)]
+    timed = [row for row in host_side if row.self_gpu_us is not None]
     if witnesses := [row for row in timed if re.search(rows.HOST_ONLY_OP, row.name)]:
         return 2 * sum(bool(row.self_gpu_us) for row in witnesses) > len(witnesses)
     launches = any(re.search(calls.LAUNCH, row.name) for row in table)

@@ -1,6 +1,88 @@
 """Files that are not readable profiles, named for what they are."""
 
+import re
+import shlex
+from pathlib import PurePath
+
 from tracelint.source.errors import NotAProfile, Unreadable
+
+_EXPORT = '`prof.export_chrome_trace("trace.json")`'
+_NSYS = "is an Nsight Systems {}; lint the output of `nsys stats {{file}}`."
+_NVPROF = "is an nvprof or Visual Profiler database; lint the output of `nvprof -i {file} 2>&1`."
+_NCU = "is an Nsight Compute report; lint the output of `ncu --import {file}`."
+_PERFETTO = (
+    "is a Perfetto protobuf trace; lint the JSON that it came from, or convert it with "
+    "`traceconv json {file} trace.json`."
+)
+_XPLANE = (
+    "is a TensorBoard XPlane profile; lint the `.trace.json.gz` beside it, or with JAX record one "
+    "with `create_perfetto_trace=True`."
+)
+_SNAPSHOT = (
+    "is a PyTorch memory snapshot, which holds no timings; open it at pytorch.org/memory_viz, and "
+    f"record a trace with {_EXPORT}."
+)
+_CPROFILE = (
+    "is a cProfile dump, which shows no GPU work; read it with `python -m pstats {file}`, and "
+    f"record a trace with {_EXPORT}."
+)
+_EXECUTION_TRACE = (
+    "is a PyTorch execution trace, a graph of ops without timings; lint the profiler's trace "
+    f"of the same run, from {_EXPORT}."
+)
+_SQLITE = rb"SQLite format 3\0"
+
+# The first bytes of a file, and what to say of it.
+_BY_CONTENT = (
+    (rb"NVIDIA Tegra Profiler Report", _NSYS.format("report")),
+    (rb"NVR\0", _NCU),
+    (_SQLITE + rb".*?(?:StringIds|TARGET_INFO|ANALYSIS_DETAILS)", _NSYS.format("SQLite export")),
+    (_SQLITE + rb".*?CUPTI_ACTIVITY_KIND.*?_id_", _NVPROF),
+    (rb"PK\x03\x04.{26}[^/]*/data\.pkl", "is a PyTorch checkpoint, not a profile."),
+    (rb"PK\x03\x04", "is a zip archive; unpack it with `unzip {file}` and lint what it holds."),
+    (
+        rb".{257}ustar[\0 ]",
+        "is a tar archive; unpack it with `tar xf {file}` and lint what it holds.",
+    ),
+    (rb"\x28\xb5\x2f\xfd", "is compressed with zstd; run `zstd -dc {file} | tracelint -`."),
+    (rb"\xfd7zXZ\0", "is compressed with xz; run `xz -dc {file} | tracelint -`."),
+    (rb"BZh\d1AY&SY", "is compressed with bzip2; run `bzip2 -dc {file} | tracelint -`."),
+    (rb"\x04\x22\x4d\x18", "is compressed with LZ4; run `lz4 -dc {file} | tracelint -`."),
+    (
+        rb"7z\xbc\xaf\x27\x1c",
+        "is a 7z archive; unpack it with `7z x {file}` and lint what it holds.",
+    ),
+    (rb"\x1f\x8b", "is gzipped twice; run `gzip -dc {file} | tracelint -`."),
+    (rb"\x80[\x02-\x05].{,64}(?:segments|device_traces)", _SNAPSHOT),
+    (rb"[{\xfb][)\xa9]\x03", _CPROFILE),
+    (rb'\s*\{\s*"schema"\s*:\s*"\d[^"]*"\s*,\s*"pid".*?"nodes"\s*:', _EXECUTION_TRACE),
+)
+# These formats have no mark of their own near the start, so a binary file's name decides.
+_BY_NAME = (
+    (r"\.(?:nsys-rep|qdrep)$", _NSYS.format("report")),
+    (r"\.qdstrm$", "is a raw Nsight Systems stream; convert it with `QdstrmImporter -i {file}`."),
+    (r"\.(?:ncu-repz?|nsight-cuprof(?:-report)?)$", _NCU),
+    (r"\.(?:nvvp|nvprof)$", _NVPROF),
+    (r"\.(?:pftrace|perfetto[-_]trace)$", _PERFETTO),
+    (r"\.xplane\.pb$", _XPLANE),
+    (r"\.tfevents\.", f"is a TensorBoard event log, not a profile; record one with {_EXPORT}."),
+)  # fmt: skip
+_BY_SHAPE = (
+    (rb"\n.{1,40}?/(?:host|device):", _XPLANE),
+    (rb"\n.{,1024}?(?:perfetto|\x82\x47\x7a\x76\xb2\x8d\x42\xba)", _PERFETTO),
+    (
+        _SQLITE,
+        "is an SQLite database; if nsys exported it, lint the output of `nsys stats {file}`.",
+    ),
+    (rb"\x80[\x02-\x05]", "is a Python pickle, not a profile."),
+)
+_CONTROL_BYTES = bytes([*range(1, 8), *range(14, 27), *range(28, 32)])
+_MOST_CONTROL_BYTES = 0.05
+
+_PROFILE_NAME = (
+    r"(?i)(?:trace|prof|kineto|timeline|nsys|ncu).*\.(?:json|txt|log|out|csv)(?:\.gz)?$|\.json\.gz$"
+)
+_DATA_NAME = r"(?i)\.(?:json|txt|log|csv|gz)$"
 
 
 def refuse_foreign(head: bytes, name: str) -> None:
@@ -8,8 +90,58 @@ def refuse_foreign(head: bytes, name: str) -> None:
     if not head:
         raise NotAProfile("is empty.")
     if head.startswith(b"version https://git-lfs"):
-        raise Unreadable("is a Git LFS pointer, not the profile itself; run `git lfs pull`.")
+        if re.search(_PROFILE_NAME, "/".join(PurePath(name).parts[-2:])):
+            raise Unreadable("is a Git LFS pointer, not the profile itself; run `git lfs pull`.")
+        raise NotAProfile("is a Git LFS pointer; if it stands for a profile, run `git lfs pull`.")
+    if message := _first(_BY_CONTENT, head):
+        raise _refusal(message, name)
+    # A stray zero byte is damage to a text file, which may still be read.
+    controls = len(head) - len(head.translate(None, _CONTROL_BYTES))
+    if controls > _MOST_CONTROL_BYTES * len(head):
+        raise _binary(head, name)
+
+
+def nothing_within_limit() -> NotAProfile:
+    """Not Unreadable: any large log or data set is like this, and must not fail its folder."""
+    return NotAProfile(
+        "is not a profile: no trace events or profiler table start within the limit of 64 MiB."
+    )
 
 
 def no_profile_in(head: bytes, name: str) -> NotAProfile:
+    """What to say of a file in which nothing was found."""
+    if b"\0" in head:
+        return _binary(head, name)
+    if re.fullmatch(rb"\s*\[\s*\]\s*", head):
+        return NotAProfile(
+            "holds only `[]`, as an empty legacy PyTorch profile does; it has no events."
+        )
+    if re.match(rb"(?i)\s*<(?:!doctype html|html)", head) and re.search(_DATA_NAME, name):
+        return NotAProfile(
+            "is an HTML page, not a profile; download the file itself, with the site's Raw link."
+        )
+    if b"Self CPU time total:" in head and not re.search(rb"Name\s+(?:Self )?CPU", head):
+        return NotAProfile(
+            "is not a profile: it has the footer of a torch table but no header; "
+            "copy the table from its first line."
+        )
+    if re.search(rb"function calls .*in [\d.]+ seconds", head):
+        return NotAProfile(
+            "is cProfile's output, not a GPU profile; print `prof.key_averages().table()` from "
+            "`torch.profiler.profile`."
+        )
     return NotAProfile("is not a profile: it holds no trace events and no profiler table.")
+
+
+def _binary(head: bytes, name: str) -> NotAProfile:
+    named = (text for pattern, text in _BY_NAME if re.search(pattern, name.removesuffix(".gz")))
+    message = next(named, None) or _first(_BY_SHAPE, head)
+    return _refusal(message or "is a binary file, not a profile.", name)
+
+
+def _first(kinds: tuple[tuple[bytes, str], ...], head: bytes) -> str | None:
+    return next((text for pattern, text in kinds if re.match(pattern, head, re.DOTALL)), None)
+
+
+def _refusal(message: str, name: str) -> NotAProfile:
+    return NotAProfile(message.replace("{file}", shlex.quote(name)))

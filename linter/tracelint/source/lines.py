@@ -1,5 +1,6 @@
 """A text a line at a time, in bounded memory."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
@@ -7,6 +8,7 @@ from msgspec import Struct
 from tracelint.source import limits
 from tracelint.source.positions import Span
 from tracelint.source.text import Source
+from tracelint.vocabulary import columns
 
 _FIRST_READ = 1 << 14
 _LARGEST_READ = 1 << 20
@@ -76,9 +78,13 @@ def lines_from(source: Source, start: int) -> Iterator[Line]:
 
 
 def lines_with(
-    source: Source, needles: Sequence[bytes], start: int = 0, stop: int | None = None
+    source: Source,
+    needles: Sequence[bytes],
+    start: int = 0,
+    stop: int | None = None,
+    pattern: str = "",
 ) -> Iterator[Line]:
-    """The lines that hold any of the needles. Too long a stretch without one is refused."""
+    """The lines that hold a needle and match `pattern`. Too long an idle stretch is refused."""
     newline, last = source.lines.newline, start
     for offset, block in blocks(source, start, stop):
         found: dict[int, int] = {}
@@ -88,10 +94,14 @@ def lines_with(
                 end = block.find(newline, hit) + 1 or len(block)
                 found[block.rfind(newline, 0, hit) + 1] = end
         for at in sorted(found):
-            last = offset + found[at]
-            yield _line(offset + at, block[at : found[at]])
+            line = _line(offset + at, block[at : found[at]])
+            if re.search(pattern, line.text):
+                last = offset + found[at]
+                yield line
         if offset + len(block) - last > limits.MAX_RECORD_BYTES:
-            raise limits.record_too_large("a stretch without events or table rows")
+            if not re.search(columns.ANY_RECORD, block):
+                raise limits.record_too_large("a stretch without events or table rows")
+            last = offset + len(block)
 
 
 def _line(offset: int, data: bytes) -> Line:

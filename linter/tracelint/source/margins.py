@@ -35,6 +35,10 @@ class Margin:
             return cls()
         if len(prefix) > LONGEST_PREFIX:
             return None
+        # A logger that is given a whole table prefixes only its first line.
+        for below in islice(lines_from(source, line.start), 1, 2):
+            if below.text.lstrip().startswith("---") and not prefix.startswith("-"):
+                return None
         # A number that never comes again counts lines; it does not name a writer.
         for margin in cls(prefix), cls(prefix, numbered=True):
             later = islice(lines_from(source, line.start), 1, _LOOK_AHEAD)
@@ -85,4 +89,4 @@ def _pattern(prefix: str, *, any_number: bool) -> str:
             parts.append(rf"{part[0]}(?!\d)")
         else:
             parts.append(r"\s*+" if part["gap"] else re.escape(part[0]))
-    return r"(?:[^\r]*+\r(?=.))*+\s*+" + "".join(parts) if parts else ""
+    return r"(?:[^\r]*+\r++(?!\n|\Z))*+\s*+" + "".join(parts) if parts else ""

@@ -58,7 +58,7 @@ def _in_json_strings(source: Source, around: int) -> bool:
 
 
 def _json_strings(source: Source) -> Iterator[Piece]:
-    key = b""
+    key, in_code_cell = b"", False
     for offset, line in raw_lines(source):
         if not re.match(_JSON_LINE, line):
             if not re.match(_JSON_PUNCTUATION, line):
@@ -67,6 +67,10 @@ def _json_strings(source: Source) -> Iterator[Piece]:
         for string in re.finditer(_JSON_STRING, line):
             if string[2]:
                 key = string[1]
+            elif key == b"cell_type":
+                in_code_cell = string[1] == b"code"
+            elif key == b"source" and in_code_cell:
+                continue
             elif _is_printed(string) and not re.match(_OTHER_RENDERING, key):
                 yield from _substituted(offset + string.start(1), string[1], _ESCAPE, _unescaped)
                 if string.end(1) < string.end() and not string[1].endswith(b"\\n"):

@@ -26,9 +26,16 @@ CUT_OFF_TABLE = Fault(
     "Copy or print the table again, down to its last line.",
     loses_records=True,
 )
+UNREADABLE_HEADER = Fault(
+    "unreadable-header",
+    "The header of a table here is missing or cannot be read, so its rows were left out.",
+    "Copy or print the table again, from its first line.",
+    loses_records=True,
+)
 LONGEST_INTERRUPTION = 50
 """Log lines in a row, after which a table without a closing rule is taken to have ended."""
 
+_LONGEST_PARSED = 1 << 20
 _RULE = r"\s*-{3,}+(?:\s++-++)*+\s*$"
 _ELISION = r"\s*(?:[(\[<]?(?:\.\.\.|…|⋮)|#(?!#)|```|~~~|\"\"\"|''')"
 
@@ -58,14 +65,18 @@ class LineGrammar(Struct, frozen=True):
     def parse(self, start: str, line: Line) -> LineNode | None:
         from lark import Token, UnexpectedInput
 
+        if len(line.text) > _LONGEST_PARSED:
+            return None
         try:
             tree = _parser(self).parse(line.text, start)
         except UnexpectedInput:
             return None
-        cells = []
+        cells, offset, column = [], line.start, 0
         for token in tree.children:
             assert isinstance(token, Token) and token.start_pos is not None
-            cells.append(cell(token.type, line.part(token.start_pos, token.end_pos)))
+            offset += len(encoded(line.text[column : token.start_pos]))
+            column = token.start_pos
+            cells.append(cell(token.type, Line(offset, token.value, line.ended)))
         return LineNode(start, line.span, tuple(cells))
 
 

@@ -27,6 +27,7 @@ _GRAMMAR = LineGrammar("torch_table", ("header", "row", "footer"))
 _MEASURE = r"(?<!\S)-?(?:\d++\.\d{3}(?:us|ms|s)|\d++\.\d\d%|\d++(?:\.\d\d)? [KMG]?[bB])(?!\S)"
 _UNIT = r"\d(?:%|[um]?s| [KMGT]?[bB])"
 _FOOTER_REACH = 8
+_ROW_REACH = 4096
 
 
 class TorchRow(Struct):
@@ -65,8 +66,16 @@ def parse_torch_table(source: Source, line: Line) -> TorchTable | None:
     return table
 
 
-def looks_like_row(line: Line, measures: int = 2) -> bool:
-    return len(list(islice(re.finditer(_MEASURE, line.text), measures))) == measures
+def closes_rows(source: Source, line: Line, after: int) -> bool:
+    """Whether this is a footer with rows just above it that lie past `after`."""
+    above = source.text.read(max(after, line.start - _ROW_REACH), line.start).splitlines()
+    return columns.HOST_FOOTER in line.text and any(
+        _looks_like_row(text.decode("utf-8", "replace")) for text in above[-_FOOTER_REACH:]
+    )
+
+
+def _looks_like_row(text: str) -> bool:
+    return len(list(islice(re.finditer(_MEASURE, text), 2))) > 1
 
 
 def _header_in(line: Line) -> re.Match[str] | None:
@@ -97,14 +106,14 @@ def _read_body(table: TorchTable, lines: Iterator[Line], margin: Margin) -> bool
             table.end, started, in_stack, gap = node.span.end, True, has_stacks, 0
         elif not gap and not in_stack and is_cut_short(line):
             table.damage.add(CUT_OFF_TABLE, line.span)
-        elif not gap and looks_like_row(line):
+        elif not gap and _looks_like_row(line.text):
             table.damage.add(UNREADABLE_ROW, line.span)
             table.end, started, in_stack = line.span.end, True, False
         elif in_stack and line.text.strip():
             table.rows[-1].frames.append(cell("TEXT", line))
         else:
             in_stack, gap = False, gap + 1
-            if looks_like_row(line):
+            if _looks_like_row(line.text):
                 doubtful.append(line)
     if doubtful and not doubtful[-1].ended:
         table.damage.add(CUT_OFF_TABLE, doubtful[-1].span)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from tracelint.source.lines import Line, lines_with
+from tracelint.source.lines import Line, encoded, lines_with
 from tracelint.source.margins import LONGEST_PREFIX, Margin
 from tracelint.source.text import Source
 from tracelint.syntax.envelope import Opening, find_events
@@ -13,19 +13,25 @@ MARKERS = (keys.EVENTS.encode(), b'"ph"', b'"ph\\"', b"ph&quot;", b"ph&#34;")
 
 _ENVELOPE_REACH = 1 << 15
 _KEY_OR_OPENING = r'(?:[\[{,]\s*+){0,4}"[^"]{1,80}"\s*:'
-_SOURCE_CODE = (
-    rb"(?m)^[ \t]*(?:import [\w{*][^\n]*|from [\w.]+ import .*|(?:async )?def \w+\(.*|#include .*"
-    rb"|(?:export |pub )?(?:const|let|var|function|fn|func) \w+ ?[=(:].*|[\w.]+ = [rbf]*[\"'({\[]+)\r?$"
+_CODE_LINE = (
+    rb"(?m)^(?:import [\w{*]|from [\w.]+ import |(?:async )?def \w+\(|class \w+[:( ]|#include "
+    rb"|(?:export |pub )?(?:const|let|var|function|fn|func) \w+ ?[=(:]"
+    rb"|[ \t]*[\w.]+ = [rbf]*(?:\"\"\"|\'\'\'|[({\[])\\?\s*$)"
 )
+_FENCE = rb"```|~~~|<pre"
 _CODE_BEFORE = rb"""(?:[=(,'"`]|\breturn)\s*\Z"""
 _LINE_END = rb"[\[\]{},|]\s*\Z"
+
+
+def is_source_code(source: Source, before: int) -> bool:
+    """Whether JSON at this offset is a literal or a comment in a program."""
+    above = source.text.read(max(0, before - _ENVELOPE_REACH), before)
+    return re.search(_CODE_LINE, re.split(_FENCE, above)[-1]) is not None
 
 
 def find_wrapped_traces(source: Source, marked: Line) -> Iterator[tuple[Source, Opening]]:
     """Each writer's first trace, given the first line with one of MARKERS."""
     start = _line_start(source, max(0, marked.start - _ENVELOPE_REACH))
-    if re.search(_SOURCE_CODE, source.text.read(start, marked.start)):
-        return
     margin = _margin(source, marked)
     found = _behind(source, margin, start) if margin and margin.pattern else None
     if margin and found:
@@ -37,8 +43,8 @@ def find_wrapped_traces(source: Source, marked: Line) -> Iterator[tuple[Source, 
 
 def _other_writers(source: Source, first: Margin, marked: Line) -> Iterator[tuple[Source, Opening]]:
     seen = {first.pattern}
-    for line in lines_with(source, MARKERS, marked.start):
-        if f'"{keys.EVENTS}"' in line.text and (margin := _margin(source, line)):
+    for line in lines_with(source, (keys.EVENTS.encode(),), marked.start):
+        if margin := _margin(source, line):
             start = _line_start(source, max(0, line.start - _ENVELOPE_REACH))
             if margin.pattern not in seen and (found := _behind(source, margin, start)):
                 yield found
@@ -47,7 +53,9 @@ def _other_writers(source: Source, first: Margin, marked: Line) -> Iterator[tupl
 
 def _margin(source: Source, marked: Line) -> Margin | None:
     content = re.search(_KEY_OR_OPENING, marked.text[: 2 * LONGEST_PREFIX])
-    return Margin.of(source, marked, content.start()) if content else None
+    if content is None or re.search(_CODE_BEFORE, encoded(marked.text[: content.start()])):
+        return None
+    return Margin.of(source, marked, content.start())
 
 
 def _behind(source: Source, margin: Margin, start: int) -> tuple[Source, Opening] | None:

@@ -2,6 +2,8 @@
 
 import re
 
+from tracelint.vocabulary import nvidia
+
 MICROSECONDS = {
     "ns": 1e-3, "nsecond": 1e-3, "nanoseconds": 1e-3,
     "us": 1.0, "µs": 1.0, "μs": 1.0, "usecond": 1.0,
@@ -11,7 +13,12 @@ MICROSECONDS = {
 
 # Bytes that a table's first line holds, for a search that is faster than a pattern's.
 TORCH_MARKERS = (b"Self CPU", b"U total", b"CUDA total", b"Self CUDA", b"U Mem", b"# of Calls")
-NVIDIA_MARKERS = (b"Time(%)", b"Time (%)", b"Total Time", b"Metric Name", b", Context ", b", CC ")
+NVIDIA_MARKERS = (
+    b"Time(%)", b"Time (%)", b"Total Time", b"Kernel Name", b", Stream ", b", CC ", b"nvocations",
+)  # fmt: skip
+
+# A torch row, a line of ncu's, or a trace event.
+ANY_RECORD = rb"""\d% +\d+\.\d{3}[um]?s |(?m:^"\d+","\d+",)|Metric Unit|"ph" ?:"""
 
 _DEVICE = r"(?!CPU\b)[A-Z][A-Z\d]+"
 _ANY = r"[A-Z][A-Z\d]+"
@@ -64,6 +71,23 @@ _MEANINGS = (
     (SHAPES, "The size of each input, with [] for one that is not a tensor; may be cut short."),
     (STACK, "The Python stack of the call, innermost frame first."),
     (FLOPS, "Floating-point operations, estimated from shapes for a few kinds of op only."),
+    (nvidia.SHARE_TITLE, "This row's share of its own summary's total, not of wall time."),
+    (nvidia.TOTAL, "The time of all this row's calls together."),
+    (nvidia.COUNT, "How many calls, launches or transfers this row sums."),
+    (nvidia.LONGEST, "The longest single call; near the total, it shows a one-off cost."),
+    (r"Min(?:imum)?(?: \(\w+\))?", "The shortest single call."),
+    (r"Med(?:ian)?(?: \(\w+\))?", "The median call, which one slow first call does not move."),
+    (r"Av(?:g|erage)(?: \(\w+\))?", "The mean call, which one slow first call can dominate."),
+    (r"StdDev(?: \(\w+\))?", "The standard deviation of the calls' times."),
+    (nvidia.GROUP, "Whether this row is a call on the host or work on the GPU."),
+    (nvidia.NAME, "The call, kernel or kind of transfer."),
+    (f"{nvidia.GRID}|{nvidia.GRID_SIZE[0]}", "The blocks that the kernel was launched with."),
+    (f"{nvidia.BLOCK}|{nvidia.BLOCK_SIZE[0]}", "The threads in each of the kernel's blocks."),
+    (nvidia.KERNEL_NAME, "The kernel that ncu measured."),
+    (nvidia.SECTION_NAME, "The group of metrics that this one was collected with."),
+    (nvidia.METRIC_NAME, "What ncu measured, as a label or a metric's id."),
+    (nvidia.METRIC_UNIT, "The unit of this value, chosen for each value; a Kbyte is 1000 bytes."),
+    (nvidia.METRIC_VALUE[0], "What ncu measured for one launch, run alone."),
 )
 
 

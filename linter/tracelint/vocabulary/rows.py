@@ -2,7 +2,8 @@
 
 MEMORY_ROW = r"^\[(?:memory|OutOfMemory)\]$"
 PYTHON_FRAME = (
-    r"\(\d+\): |^<built-in |^<(?:frozen|ipython-input|string>)|^nn\.Module: |\.py(?:\(\d*\)?:?)?\.\.\.$"
+    r"\(\d+\): |^<built-in |^<(?:frozen|ipython-input|string>)|^nn\.Module: "
+    r"|\.py(?:\(\d*\)?:?)?\.\.\.$"
     r"|^(?!\S*::)[\w./\\-]*[/\\][\w./\\-]*\.\.\.$"
 )
 # nsys tells versions of a call apart, as in cudaStreamIsCapturing_v10000.
@@ -24,6 +25,7 @@ LABEL_NAME = rf"(?i)^{_LABEL_WORD}(?:_(?:{_LABEL_WORD}|\d+))*$|^[^(<]*[ #/-]|^\w
 HOST_ONLY_OP = (
     r"^aten::(?:empty\w*|as_strided|view|_unsafe_view|select|slice|expand|t|transpose|permute"
     r"|reshape|result_type|to|linear|matmul|conv\dd|_?convolution|batch_norm|layer_norm|item)$"
+    r"|^enumerate\(DataLoader\)#_Multi"
 )
 # What only torch 2.5 and later write in a table.
 RECENT_NAME = (

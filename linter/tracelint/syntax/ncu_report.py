@@ -1,0 +1,225 @@
+"""Parses ncu's kernel entries, from its pages of text or its CSV."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from msgspec import Struct
+
+from tracelint.source.lines import Line, lines_from
+from tracelint.source.margins import LONGEST_PREFIX, Margin
+from tracelint.source.positions import Span
+from tracelint.source.text import Source
+from tracelint.syntax.damage import DamageLog
+from tracelint.syntax.nvidia_csv import parse_record, separators
+from tracelint.syntax.table_lines import (
+    CUT_OFF_TABLE,
+    LONGEST_INTERRUPTION,
+    UNREADABLE_ROW,
+    Cell,
+    LineGrammar,
+    LineNode,
+    is_rule,
+)
+from tracelint.vocabulary import nvidia
+
+_GRAMMAR = LineGrammar("ncu", ("kernel", "metric"))
+_FIRST_SECTION_REACH = 200
+_LONGEST_ADVICE = 4 * LONGEST_INTERRUPTION
+
+
+class Metric(Struct, frozen=True):
+    unit: str
+    value: str
+    """In a summary, the average."""
+    span: Span
+
+
+class Entry(Struct):
+    """The AST of one kernel's entry."""
+
+    heading: LineNode
+    name: Cell
+    metrics: dict[str, Metric]
+    device: str = ""
+    invocations: str = ""
+    advised_sms: int | None = None
+    """The SM count that ncu names when it warns of a small grid."""
+
+
+class Entries(Struct):
+    """One entry of a page of text, or all of a CSV."""
+
+    margin: str
+    span: Span
+    header: LineNode | None
+    entries: list[Entry]
+    damage: DamageLog
+
+
+def parse_entry(source: Source, line: Line) -> Entries | None:
+    """The entry that this line heads, if it does."""
+    if not re.search(nvidia.NCU_KERNEL_LINE, line.text):
+        return None
+    margin = _margin_below(source, line)
+    if margin is None:
+        return None
+    found = Entries(margin.pattern, line.span, None, [], DamageLog())
+    heading = _GRAMMAR.parse("kernel", margin.inside(line) or line)
+    if heading is None:
+        found.damage.add(UNREADABLE_ROW, line.span)
+        return found
+    entry = Entry(heading, heading.cells[0], {})
+    for cell in heading.cells[1:]:
+        if cell.kind != "ATTRIBUTE":
+            size = nvidia.GRID_SIZE if cell.kind == "GRID" else nvidia.BLOCK_SIZE
+            entry.metrics[size[0]] = Metric("", cell.text, cell.span)
+        elif re.fullmatch(nvidia.NCU_DEVICE, cell.text):
+            entry.device = cell.text
+        elif count := re.fullmatch(nvidia.NCU_INVOCATIONS, cell.text):
+            entry.invocations = count[1] or count[2]
+    found.entries.append(entry)
+    found.span = heading.span
+    lines = (margin.inside(later) or later for later in margin.lines_after(source, line))
+    _read_metrics(found, entry, lines)
+    return found
+
+
+def _margin_below(source: Source, heading: Line) -> Margin | None:
+    """A kernel's name could be anything, so the margin is learnt from its first section."""
+    for line in islice(lines_from(source, heading.start), 1, _FIRST_SECTION_REACH):
+        if start := re.search(nvidia.NCU_BLOCK_START, line.text[:LONGEST_PREFIX]):
+            margin = Margin.of(source, line, start.start())
+            if margin and margin.inside(heading):
+                return margin
+    return None
+
+
+def _read_metrics(found: Entries, entry: Entry, lines: Iterator[Line]) -> None:
+    sections: set[str] = set()
+    in_section, gap = False, 0
+    for line in lines:
+        text = line.text
+        if re.search(nvidia.NCU_KERNEL_LINE, text) or re.match(nvidia.NCU_END, text):
+            return
+        if re.match(nvidia.NCU_SECTION, text):
+            if text.strip() in sections:  # Another kernel's, quoted without its name.
+                return
+            sections.add(text.strip())
+            in_section = True
+        elif is_rule(line) or re.match(nvidia.NCU_METRIC_HEADER, text):
+            in_section = in_section or not sections
+        elif not text.strip() or re.match(nvidia.NCU_ADVICE, text):
+            # Some pastes put a blank line after every line.
+            in_section = in_section and not text.strip() and not gap
+            gap += 1
+        elif in_section and not line.ended and gap == 0:
+            found.damage.add(CUT_OFF_TABLE, line.span)
+        elif in_section and (node := _GRAMMAR.parse("metric", line)):
+            unit = node.cells[1].text if node.cells[1].kind == "UNIT" else ""
+            entry.metrics[node.cells[0].text] = Metric(unit, node.cells[-1].text, node.span)
+            found.span, gap = Span(found.span.start, node.span.end), 0
+        elif (gap := gap + 1) > _LONGEST_ADVICE:
+            return
+        if advised := re.search(nvidia.NCU_SMS_IN_ADVICE, text):
+            entry.advised_sms = int(advised[1])
+
+
+def parse_csv(source: Source, line: Line) -> Entries | None:
+    """The entries under this line, if it is the header of ncu's CSV."""
+    start = re.search(nvidia.NCU_CSV_HEADER, line.text[:LONGEST_PREFIX])
+    csv = separators(line.part(start.start())) if start else None
+    if start is None or csv is None:
+        return None
+    margin = Margin.of(source, line, start.start()) or Margin()
+    header = parse_record(csv, line.part(start.start()))
+    if header is None or nvidia.KERNEL_NAME not in (cell.text for cell in header.cells):
+        return None
+    found = Entries(margin.pattern, header.span, header, [], DamageLog())
+    reader, gap = _CsvReader(found, header, csv), 0
+    for given in margin.lines_after(source, line):
+        row = margin.inside(given) or given
+        if (
+            re.search(nvidia.NCU_CSV_HEADER, row.text[:LONGEST_PREFIX])
+            or gap > LONGEST_INTERRUPTION
+        ):
+            break
+        if reader.read(row):
+            found.span, gap = Span(header.span.start, row.span.end), 0
+        elif re.search(r'^\s*"?\d+"?[,;]"?\d|"[,;]".*"[,;]"', row.text) or (
+            not row.ended and not gap and row.text.lstrip().startswith('"')
+        ):
+            found.damage.add(UNREADABLE_ROW if row.ended else CUT_OFF_TABLE, row.span)
+        else:
+            gap += 1
+    return found
+
+
+class _CsvReader:
+    """The details page has a line for each metric. The raw page has a column for each."""
+
+    def __init__(self, found: Entries, header: LineNode, csv: str) -> None:
+        self._entries = found.entries
+        self._csv = csv
+        self._titles = [cell.text for cell in header.cells]
+        self._value = next((title for title in nvidia.METRIC_VALUE if title in self._titles), None)
+        self._long = self._value is not None and nvidia.METRIC_NAME in self._titles
+        last = nvidia.SECTION_NAME if nvidia.SECTION_NAME in self._titles else nvidia.METRIC_NAME
+        self._kernel_width = self._titles.index(last) if self._long else len(self._titles)
+        self._least_width = self._titles.index(self._value or "") + 1 if self._long else 0
+        self._units: dict[str, str] = {}
+        self._kernel_text = ""
+
+    def read(self, line: Line) -> bool:
+        # A kernel's lines all start alike, and parsing that part once is five times faster.
+        known = bool(self._kernel_text) and line.text.startswith(self._kernel_text)
+        skipped = self._kernel_width if known else 0
+        node = parse_record(self._csv, line.part(len(self._kernel_text)) if known else line)
+        width = skipped + len(node.cells) if node else 0
+        if node is None or not max(self._kernel_width, self._least_width) <= width:
+            return False
+        if any(cell.text for cell in node.cells[len(self._titles) - skipped :]):
+            return False
+        cells = dict(zip(self._titles[skipped:], node.cells, strict=False))
+        if not known and not cells[self._titles[0]].text.isdecimal():
+            if self._long or self._entries or cells[self._titles[0]].text:
+                return False
+            self._units = {title: cell.text for title, cell in cells.items()}
+            return True
+        if not known:
+            if nvidia.KERNEL_NAME not in cells:
+                return False
+            self._start_entry(line, node, cells)
+        if self._long:
+            self._add_metric(cells, line.span)
+        return True
+
+    def _start_entry(self, line: Line, node: LineNode, cells: dict[str, Cell]) -> None:
+        metrics = {
+            title: Metric(self._units.get(title, ""), cell.text, cell.span)
+            for title, cell in islice(cells.items(), self._kernel_width)
+        }
+        device, count = (
+            cells[t].text if t in cells else "" for t in (nvidia.DEVICE, nvidia.INVOCATIONS)
+        )
+        entry = Entry(node, cells[nvidia.KERNEL_NAME], metrics, device, count)
+        previous = self._entries[-1].metrics.get(nvidia.ID) if self._entries else None
+        if previous is None or nvidia.ID not in cells or previous.value != cells[nvidia.ID].text:
+            self._entries.append(entry)
+        if self._long:
+            length = node.cells[self._kernel_width].span.start - line.start
+            text = line.text.encode("utf-8", "surrogateescape")[:length]
+            self._kernel_text = text.decode("utf-8", "surrogateescape").removesuffix('"')
+
+    def _add_metric(self, cells: dict[str, Cell], span: Span) -> None:
+        entry = self._entries[-1]
+        name, unit, value = (
+            cells[title].text if title in cells else ""
+            for title in (nvidia.METRIC_NAME, nvidia.METRIC_UNIT, self._value)
+        )
+        if name:
+            entry.metrics[name] = Metric(unit, value, span)
+        elif advised := re.search(
+            nvidia.NCU_SMS_IN_ADVICE, " ".join(c.text for c in cells.values())
+        ):
+            entry.advised_sms = int(advised[1])
