@@ -8,14 +8,13 @@ import msgspec
 
 from tracelint.model.hardware import Device, LaunchShape, positive
 from tracelint.model.profile import Indices
-from tracelint.syntax.columns import Detail
 
 _OP_FIELDS, _KERNEL_FIELDS = 2, 6
 _WARP = 32
 
 
 class Details:
-    def __init__(self, written: Sequence[Detail], ids: Indices) -> None:
+    def __init__(self, written: Sequence[tuple[bytes, ...]], ids: Indices) -> None:
         self.ids = ids
         """Equal for events with the same shapes and types, or the same launch; 0 for neither."""
         self._written = written

@@ -66,6 +66,8 @@ class Finding(Struct, frozen=True, kw_only=True):
 
     variant: str = ""
     parts: tuple[Part, ...] = ()
+    of_span: bool = False
+    """Whether the cost is paid once, so that its share is of the span and not of steady time."""
     excerpt: Excerpt | None = None
     record: int | None = None
     """The index of the event or row at `location`."""

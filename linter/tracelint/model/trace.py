@@ -1,8 +1,10 @@
 """A trace: columns of events, their nesting, and the links from GPU work to the host."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from msgspec import Struct
@@ -14,10 +16,13 @@ from tracelint.model.nesting import innermost_holders, nesting_order
 from tracelint.model.profile import NONE, Indices, Mask, Profile, Records, Times
 from tracelint.source.positions import Span
 from tracelint.source.text import Source
-from tracelint.syntax.columns import Track
-from tracelint.syntax.trace_json import ParsedTrace
 from tracelint.vocabulary import kinds as vocabulary
+from tracelint.vocabulary import ops
 from tracelint.vocabulary.kinds import HOST, Kind
+
+if TYPE_CHECKING:  # Linting a table should not pay for importing the trace decoder.
+    from tracelint.syntax.columns import Track
+    from tracelint.syntax.trace_json import ParsedTrace
 
 
 class EventColumns(Struct):
@@ -212,6 +217,13 @@ class Trace(Profile):
         return self.details.launch(index, self.devices.get(self.tracks[self.track_ids[index]][2]))
 
 
+def starts_and_ends(events: Records) -> tuple[Times, Times]:
+    trace = events.profile
+    if not isinstance(trace, Trace):
+        raise TypeError("a table has no timeline; declare `needs = Evidence.TIMELINE`")
+    return trace.starts[events.indices], trace.ends[events.indices]
+
+
 def _unsigned(thread: int | str) -> int | str:
     try:
         return int(thread) % (1 << 32)
@@ -220,7 +232,7 @@ def _unsigned(thread: int | str) -> int | str:
 
 
 def _dialect(tracks: Sequence[Track], envelope: Mapping[str, Any]) -> str:
-    categories = {track[1].lower() for track in tracks} - {vocabulary.COMPILE_CATEGORY, "user"}
+    categories = {track[1].lower() for track in tracks} - {ops.COMPILE_CATEGORY, "user"}
     if any(track[2] == vocabulary.LEGACY_HOST_PROCESS for track in tracks):
         return "legacy"
     known = categories & vocabulary.CATEGORIES.keys() or "schemaVersion" in envelope

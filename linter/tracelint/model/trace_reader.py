@@ -72,7 +72,9 @@ def _kinds(
     kinds = np.array([_track_kind(track) for track in tracks], np.uint8)[track_ids]
     are_ops = kinds == Kind.OP
     used = np.flatnonzero(np.bincount(name_ids[are_ops], minlength=len(names))).tolist()
-    if any(_track_kind(t) is Kind.OP and t[1].lower() in vocabulary.UNSORTED_CATEGORIES for t in tracks):
+    if any(
+        _track_kind(t) is Kind.OP and t[1].lower() in vocabulary.UNSORTED_CATEGORIES for t in tracks
+    ):
         namespaced = any(re.search(ops.ATEN, names[i]) for i in used)
         found = [vocabulary.host_kind(names[i], namespaced=namespaced) for i in used]
     else:

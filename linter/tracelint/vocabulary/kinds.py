@@ -34,7 +34,7 @@ CATEGORIES = {
     "cpu_op": Kind.OP,
     "operator": Kind.OP,
     "user_annotation": Kind.ANNOTATION,
-    "dynamo_timed": Kind.ANNOTATION,
+    ops.COMPILE_CATEGORY: Kind.ANNOTATION,
     "python_function": Kind.PYTHON,
     "runtime": Kind.RUNTIME,
     "cuda_runtime": Kind.RUNTIME,
@@ -53,7 +53,6 @@ CATEGORIES = {
     "gpu_user_annotation": Kind.GPU_ANNOTATION,
     "user": Kind.GPU_ANNOTATION,
 }
-COMPILE_CATEGORY = "dynamo_timed"
 # These exporters wrote ops and `record_function` labels under one category.
 UNSORTED_CATEGORIES = ("operator", "")
 PROFILER_SPAN_CATEGORY = "trace"

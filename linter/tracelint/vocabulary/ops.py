@@ -11,6 +11,7 @@ MULTI_TENSOR_OP = r"^aten::_(?:foreach|fused)_"
 
 # A table cuts names at 52 characters, which can cut the suffix.
 COMPILE_SPAN = r" \(dynamo_timed\)$| \(dy\w*\.\.\.$"
+COMPILE_CATEGORY = "dynamo_timed"
 COMPILE_SUFFIX = r" \(dy[\w.]*\)?$"
 FRAME_COMPILE = r"compile_inner|^dynamo$|^entire_frame_compile"
 BACKWARD_COMPILE = r"backward|bw_compiler"

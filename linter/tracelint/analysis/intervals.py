@@ -1,0 +1,107 @@
+"""Sets of instants, as sorted and disjoint intervals."""
+
+import numpy as np
+
+from tracelint.model.profile import Mask, Records, Times
+from tracelint.model.trace import starts_and_ends
+
+
+class Intervals:
+    def __init__(self, starts: Times, ends: Times) -> None:
+        """`starts` and `ends` must be sorted and disjoint already; `union` takes any."""
+        self.starts = starts
+        self.ends = ends
+
+    @classmethod
+    def none(cls) -> "Intervals":
+        return cls(np.zeros(0), np.zeros(0))
+
+    @classmethod
+    def between(cls, start: float, end: float) -> "Intervals":
+        return cls.union(np.array([start], float), np.array([end], float))
+
+    @classmethod
+    def union(cls, starts: Times, ends: Times) -> "Intervals":
+        starts, reach = _sorted_with_reach(starts, ends)[::2]
+        if not len(starts):
+            return cls.none()
+        opens = np.concatenate([[True], starts[1:] > reach[:-1]])
+        return cls(starts[opens], reach[np.append(opens[1:], True)])
+
+    @classmethod
+    def of(cls, events: Records) -> "Intervals":
+        """When any of a trace's events runs."""
+        return cls.union(*starts_and_ends(events))
+
+    @classmethod
+    def overlaps_of(cls, events: Records) -> "Intervals":
+        """When two or more of them run."""
+        starts, ends, reach = _sorted_with_reach(*starts_and_ends(events))
+        return cls.union(starts[1:], np.minimum(ends[1:], reach[:-1]))
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    @property
+    def total(self) -> float:
+        return float((self.ends - self.starts).sum())
+
+    def __or__(self, other: "Intervals") -> "Intervals":
+        if not self or not other:
+            return self or other
+        return Intervals.union(
+            np.concatenate([self.starts, other.starts]), np.concatenate([self.ends, other.ends])
+        )
+
+    def __and__(self, other: "Intervals") -> "Intervals":
+        first = np.searchsorted(other.ends, self.starts, "right")
+        counts = np.searchsorted(other.starts, self.ends, "left") - first
+        ours = np.repeat(np.arange(len(self)), counts)
+        theirs = np.arange(len(ours)) - np.repeat(np.cumsum(counts) - counts - first, counts)
+        return Intervals(
+            np.maximum(self.starts[ours], other.starts[theirs]),
+            np.minimum(self.ends[ours], other.ends[theirs]),
+        )
+
+    def __sub__(self, other: "Intervals") -> "Intervals":
+        if not other:
+            return self
+        return self & Intervals(np.append(-np.inf, other.ends), np.append(other.starts, np.inf))
+
+    def holds(self, instants: Times) -> Mask:
+        if not self:
+            return np.zeros(len(instants), bool)
+        slots = np.searchsorted(self.starts, instants, "right") - 1
+        held: Mask = (slots >= 0) & (instants < self.ends[slots])
+        return held
+
+    def before(self, instants: Times) -> Times:
+        """How much of this set lies before each instant."""
+        if not self:
+            return np.zeros(len(instants))
+        slots = np.maximum(np.searchsorted(self.starts, instants, "right") - 1, 0)
+        lengths = self.ends - self.starts
+        earlier = np.cumsum(lengths) - lengths
+        amounts: Times = earlier[slots] + np.clip(instants - self.starts[slots], 0, lengths[slots])
+        return amounts
+
+    def within(self, starts: Times, ends: Times) -> Times:
+        """How much of this set lies inside each of some spans."""
+        return np.maximum(self.before(ends) - self.before(starts), 0)
+
+    def under(self, events: Records) -> Times:
+        return self.within(*starts_and_ends(events))
+
+    def instant_after(self, amounts: Times) -> Times:
+        """The inverse of `before`, for a set that is not empty."""
+        reached = np.cumsum(self.ends - self.starts)
+        slots = np.minimum(np.searchsorted(reached, amounts, "left"), len(self) - 1)
+        instants: Times = self.ends[slots] - np.maximum(reached[slots] - amounts, 0)
+        return instants
+
+
+def _sorted_with_reach(starts: Times, ends: Times) -> tuple[Times, Times, Times]:
+    kept = ends > starts
+    order = np.argsort(starts[kept], kind="stable")
+    ends = ends[kept][order]
+    return starts[kept][order], ends, np.maximum.accumulate(ends)

@@ -1,0 +1,128 @@
+"""The idle ledger: every idle microsecond of the GPU goes to exactly one cause."""
+
+from enum import StrEnum
+
+import numpy as np
+from msgspec import Struct
+
+from tracelint.analysis.blocking import blocks
+from tracelint.analysis.cold import cold_time, steady
+from tracelint.analysis.first_use import first_uses
+from tracelint.analysis.intervals import Intervals
+from tracelint.analysis.missing import missing, queued_gaps
+from tracelint.analysis.table_waits import table_waits
+from tracelint.analysis.timeline import busy, busy_by_device, on_launching_threads, span
+from tracelint.analysis.totals import overview
+from tracelint.model.profile import Profile, Records, Times, per_profile
+from tracelint.model.table import Table
+from tracelint.model.trace import Trace
+from tracelint.vocabulary import calls, ops
+from tracelint.vocabulary.kinds import HOST, Kind
+
+
+class Cause(StrEnum):
+    """In the order in which they claim time."""
+
+    COLD = "cold"
+    MISSING = "missing-records"
+    LOADER = "data-loader"
+    ALLOCATOR = "allocator"
+    QUEUED = "between-kernels"
+    """The next kernel was launched already, so the host is not to blame."""
+    WAIT = "host-wait"
+    HOST = "slow-host"
+    UNKNOWN = "unknown"
+    """The profile has no host events."""
+
+
+class Ledger(Struct, frozen=True):
+    idle_us: dict[Cause, float]
+    when: dict[Cause, Intervals]
+    """For a trace."""
+    by_wait: Times
+    """The idle time of each of a trace's `blocks`, or of each of a table's `table_waits`."""
+
+
+@per_profile
+def ledger(profile: Profile) -> Ledger | None:
+    """For the time when no device works, which alone is sure to shorten the run.
+
+    None where the profile does not show when the GPU is idle.
+    """
+    if isinstance(profile, Trace):
+        return _of_trace(profile, busy(profile)) if busy(profile) else None
+    assert isinstance(profile, Table)
+    return None if overview(profile).busy_share is None else _of_table(profile)
+
+
+def device_ledgers(trace: Trace) -> dict[object, Ledger]:
+    return {device: _of_trace(trace, when) for device, when in busy_by_device(trace).items()}
+
+
+def loader_batches(profile: Profile) -> Records:
+    batches = profile.select(Kind.ANNOTATION).named(ops.DATA_LOADER)
+    if not isinstance(profile, Trace):
+        return batches
+    return on_launching_threads(profile, steady(batches - profile.inside(batches, batches)))
+
+
+def allocations(profile: Profile) -> Records:
+    found = steady(profile.select(Kind.RUNTIME).named(calls.ALLOCATION))
+    return found - profile.inside(found, found) if isinstance(profile, Trace) else found
+
+
+def _of_trace(trace: Trace, working: Intervals) -> Ledger:
+    left = span(trace) - working
+    when: dict[Cause, Intervals] = {}
+
+    def claim(cause: Cause, during: Intervals) -> None:
+        nonlocal left
+        when[cause], left = left & during, left - during
+
+    claim(Cause.COLD, cold_time(trace))
+    claim(Cause.MISSING, missing(trace).when)
+    claim(Cause.LOADER, Intervals.of(loader_batches(trace)))
+    claim(Cause.ALLOCATOR, Intervals.of(on_launching_threads(trace, allocations(trace))))
+    # No faster host would close these gaps, so a wait cannot claim them either.
+    claim(Cause.QUEUED, queued_gaps(trace)[1])
+    by_wait, after_waits = _after_waits(trace, left)
+    claim(Cause.WAIT, after_waits)
+    claim(Cause.HOST if trace.select(*HOST) else Cause.UNKNOWN, span(trace))
+    when = {cause: when.get(cause, Intervals.none()) for cause in Cause}
+    return Ledger({cause: intervals.total for cause, intervals in when.items()}, when, by_wait)
+
+
+def _after_waits(trace: Trace, idle: Intervals) -> tuple[Times, Intervals]:
+    """A wait claims the idle time from its start to the next wait, up to the time that it blocked:
+    without it, the host would have been that far ahead."""
+    waits = blocks(trace)
+    if not idle or not len(waits.calls):
+        return np.zeros(len(waits.calls)), Intervals.none()
+    unknown = cold_time(trace) | missing(trace).when
+    blocked = waits.ends - waits.starts - unknown.within(waits.starts, waits.ends)
+    blocked[waits.trailing | missing(trace).waits.holds(waits.calls)] = 0
+    earlier = idle.before(waits.starts)
+    claims = np.clip(np.diff(earlier, append=idle.total), 0, np.maximum(blocked, 0))
+    ends = np.where(claims > 0, idle.instant_after(earlier + claims), waits.starts)
+    return claims, Intervals.union(waits.starts, ends)
+
+
+def _of_table(table: Table) -> Ledger:
+    """A table has no timeline, so each cause takes as much idle time as it could explain."""
+    totals = overview(table)
+    left = (totals.steady_us or 0.0) - (totals.gpu_busy_us or 0.0)
+    idle_us = dict.fromkeys(Cause, 0.0) | {Cause.COLD: totals.cold_us}
+
+    def claim(cause: Cause, time_us: float) -> float:
+        nonlocal left
+        taken = min(left, time_us)
+        left -= taken
+        idle_us[cause] += taken
+        return taken
+
+    claim(Cause.LOADER, loader_batches(table).time_us)
+    cold_rows = table.at([row.index for use in first_uses(table) for row in use.events])
+    claim(Cause.ALLOCATOR, (allocations(table) - cold_rows).time_us)
+    by_wait = [claim(Cause.WAIT, wait.blocked_us) for wait in table_waits(table)]
+    claim(Cause.HOST, left)
+    return Ledger(idle_us, {}, np.array(by_wait))

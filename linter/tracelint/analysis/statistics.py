@@ -1,0 +1,24 @@
+"""Summaries of columns. NumPy's own import numpy.ma, which costs more than a small lint."""
+
+import numpy as np
+
+from tracelint.model.profile import Indices, Times
+
+
+def median(values: Times) -> float:
+    """0 for no values."""
+    if not len(values):
+        return 0.0
+    middle = [(len(values) - 1) // 2, len(values) // 2]
+    return float(np.partition(values, middle)[middle].mean())
+
+
+def group_numbers(*columns: Indices) -> Indices:
+    """One number for each row, equal where the rows are equal in every column."""
+    order = np.lexsort(columns)
+    changes = np.zeros(len(order), bool)
+    for column in columns:
+        changes[1:] |= column[order][1:] != column[order][:-1]
+    numbers = np.empty(len(order), np.int64)
+    numbers[order] = np.cumsum(changes)
+    return numbers

@@ -1,0 +1,17 @@
+"""The command line: the only place that exits."""
+
+import gc
+import os
+import sys
+
+
+def main() -> None:
+    # No linear algebra is done, and starting BLAS threads is a good part of importing NumPy.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports and decoding make many objects and few cycles, so collecting rarely is much faster.
+    gc.set_threshold(200_000)
+    from tracelint.cli.commands import run
+
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

@@ -1,0 +1,107 @@
+"""Writing to the terminal, a pipe or a file."""
+
+import os
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tracelint.report.styled import Line, plain, printable
+from tracelint.source.errors import TracelintError
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+_QUIET_SECONDS = 0.5
+
+
+def terminal_width() -> int:
+    """80 in a pipe, so that output is the same wherever it is captured."""
+    try:
+        columns = os.get_terminal_size(sys.stdout.fileno()).columns
+    except (OSError, ValueError):
+        columns = 80
+    asked = os.environ.get("COLUMNS", "")
+    return int(asked) if asked.isdecimal() and int(asked) else columns or 80
+
+
+def print_lines(lines: Iterable[Line], output: Path | None = None) -> None:
+    """In colour on a terminal, unless NO_COLOR is set; FORCE_COLOR keeps it in a pipe."""
+    coloured = sys.stdout.isatty() or bool(os.environ.get("FORCE_COLOR"))
+    if output or not coloured or os.environ.get("NO_COLOR"):
+        print_text(plain(lines), output)
+        return
+    from rich.console import Console
+    from rich.segment import Segment, Segments
+
+    console = Console(force_terminal=True)
+    segments = [
+        Segment(text, console.get_style(style or "none"))
+        for line in lines
+        for text, style in (*line, ("\n", ""))
+    ]
+    with _pipe_may_close():
+        console.print(Segments(segments), crop=False, end="")
+
+
+def print_text(text: str, output: Path | None = None) -> None:
+    try:
+        if output:
+            output.write_text(text, encoding="utf-8", errors="backslashreplace")
+            return
+        with _pipe_may_close():
+            sys.stdout.write(text)
+            sys.stdout.flush()
+    except OSError as problem:
+        target = output or "the output"
+        raise TracelintError(f"{target} cannot be written: {problem.strerror}.") from problem
+
+
+def print_error(message: str, label: str = "error") -> None:
+    print(f"{label}: {printable(message)}", file=sys.stderr)
+
+
+@contextmanager
+def _pipe_may_close() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:  # As under `| head`. Python would complain again when it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+class ProgressBar:
+    """On standard error, if that is a terminal, and only once the work proves long."""
+
+    def __init__(self) -> None:
+        self._wanted = sys.stderr.isatty()
+        self._due = time.monotonic() + _QUIET_SECONDS
+        self._bar: Progress | None = None
+
+    def __enter__(self) -> "ProgressBar":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar:
+            self._bar.stop()
+
+    def show(self, doing: str, share: float | None) -> None:
+        if not self._wanted or time.monotonic() < self._due:
+            return
+        self._due = time.monotonic() + 0.1
+        bar = self._bar = self._bar or _start_bar()
+        total = None if share is None else 1
+        bar.update(bar.task_ids[0], description=printable(doing), completed=share, total=total)
+        bar.refresh()
+
+
+def _start_bar() -> "Progress":
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, auto_refresh=False)
+    bar.add_task("", total=None)
+    bar.start()
+    return bar

@@ -1,0 +1,190 @@
+"""Runs the chosen rules on a profile, under one config."""
+
+import traceback
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tracelint.analysis.evidence import Evidence, evidence_in, why_missing
+from tracelint.analysis.totals import overview
+from tracelint.analysis.verdict import verdict
+from tracelint.engine.checkout import Checkout
+from tracelint.engine.config import Config, ConfigKeys, find_config, load_config
+from tracelint.engine.globs import relative_path
+from tracelint.engine.loading import load_rules
+from tracelint.engine.rule import Rule, options_of
+from tracelint.engine.suppression import is_suppressed
+from tracelint.engine.toml_files import ConfigError, did_you_mean, shown_path
+from tracelint.model.finding import Finding, Severity
+from tracelint.model.profile import Profile
+from tracelint.model.results import Problem, ProfileResult, Skipped
+from tracelint.source.errors import Unreadable
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    """What the caller asks for, over and above the config."""
+
+    config: Path | None = None
+    isolated: bool = False
+    select: tuple[str, ...] | None = None
+    ignore: tuple[str, ...] = ()
+    rule_paths: tuple[Path, ...] = ()
+    trusted: bool = True
+    """Whether local Python rules may run."""
+    folder: Path | None = None
+    """The working folder, if not the process's."""
+
+
+class Linter:
+    def __init__(self, config: Config, settings: Settings) -> None:
+        self.config = config
+        paths = [config.root / path for path in config.keys.rule_paths]
+        for written, path in zip(config.keys.rule_paths, paths, strict=True):
+            if not path.exists():
+                raise config.error(f"the rule path `{written}` does not exist.", "rule-paths")
+        self.catalogue = load_rules([*paths, *settings.rule_paths], trusted=settings.trusted)
+        self._checkout = Checkout(config)
+        self._refuse_unknown_rules(settings)
+        self._severities: dict[str, Severity] = {}
+        configured = {name: self._configured(name) for name in self.catalogue.rules}
+        # Asking for a rule by flag outranks the config's ignoring it.
+        chosen = config.keys.select if settings.select is None else settings.select
+        ignored = settings.ignore + (config.keys.ignore if settings.select is None else ())
+        self.rules = [
+            rule
+            for name, rule in configured.items()
+            if (chosen is None or name in chosen) and name not in ignored
+        ]
+
+    def check(self, profile: Profile, path: Path | None) -> tuple[ProfileResult, list[Problem]]:
+        """`path` is the profile's file, which suppressions and source paths are matched with."""
+        findings, skipped, problems = [], [], []
+        for rule in self.rules:
+            if missing := rule.needs & ~evidence_in(profile):
+                skipped.append(Skipped(rule.name, why_missing(profile, missing)))
+                continue
+            try:
+                findings += [self._settled(found, profile, path) for found in rule.check(profile)]
+            except Unreadable:
+                raise
+            except (Exception, SystemExit) as crash:
+                problems.append(self._crash(rule, crash, profile))
+        findings.sort(key=Finding.rank)
+        totals = overview(profile)
+        return ProfileResult(
+            kind=profile.kind,
+            dialect=profile.dialect,
+            records=len(profile),
+            steps=totals.steps,
+            span_us=totals.span_us,
+            gpu_busy_us=totals.gpu_busy_us,
+            steady_us=totals.steady_us,
+            rank=totals.rank,
+            location=profile.source.locate(profile.header),
+            findings=findings,
+            skipped=skipped,
+            verdict=verdict(profile),
+            has_stacks=Evidence.STACKS in evidence_in(profile),
+        ), problems
+
+    def _settled(self, finding: Finding, profile: Profile, path: Path | None) -> Finding:
+        if not isinstance(finding, Finding):
+            raise TypeError(f"check() must yield self.finding(...), not {type(finding).__name__}")
+        relative = path and relative_path(path, self.config.root)
+        suppressed = is_suppressed(finding, self.config.keys.suppress, relative)
+        return replace(
+            finding,
+            severity=self._severities.get(finding.rule, finding.severity),
+            suppressed="config" if suppressed else None,
+            source=self._checkout.source_of(profile, finding.record, path),
+        )
+
+    def _crash(self, rule: Rule, crash: BaseException, profile: Profile) -> Problem:
+        file = self.catalogue.rules[rule.name].path
+        lines = [
+            f.lineno for f in traceback.extract_tb(crash.__traceback__) if f.filename == str(file)
+        ]
+        place = f"{shown_path(file)}:{lines[-1]}" if lines else shown_path(file)
+        return Problem(
+            "rule-crashed",
+            f"The rule {rule.name} crashed on {profile.source.name}, at {place}: "
+            f"{type(crash).__name__}: {crash}",
+            rule.name,
+        )
+
+    def _refuse_unknown_rules(self, settings: Settings) -> None:
+        if self.catalogue.held_back:
+            return  # The name may be a rule's that was not loaded.
+        keys, known = self.config.keys, self.catalogue.rules
+        named: dict[str | None, Iterable[str]] = {
+            None: (*(settings.select or ()), *settings.ignore),
+            "select": keys.select or (),
+            "ignore": keys.ignore,
+            "rules": keys.rules,
+            "suppress": [suppression.rule for suppression in keys.suppress],
+        }
+        for key, names in named.items():
+            for name in names:
+                if name not in known:
+                    hint = did_you_mean(name, known) or " `tracelint rules` lists them."
+                    problem = f"unknown rule `{name}`.{hint}"
+                    raise self.config.error(problem, key, name) if key else ConfigError(problem)
+
+    def _configured(self, name: str) -> Rule:
+        rule, file = self.catalogue.rules[name].rule, self.config.file
+        if file is None:
+            return rule()
+        declared, values = options_of(rule), {}
+        for key, value in self.config.keys.rules.get(name, {}).items():
+            place = ("rules", name, key)
+            if key == "severity":
+                if value not in list(Severity):
+                    raise self.config.error("`severity` is error, warning or info.", *place)
+                self._severities[name] = Severity(value)
+            elif key in declared:
+                values[key] = file.convert(value, _type_of(declared[key].default), *place)
+                if (
+                    key.endswith("-share")
+                    and isinstance(value, int | float)
+                    and not 0 <= value <= 1
+                ):
+                    raise self.config.error(f"`{key}` is a share, from 0 to 1.", *place)
+            else:
+                hint = did_you_mean(key, [*declared, "severity"])
+                raise self.config.error(f"the rule {name} has no option `{key}`.{hint}", *place)
+        return rule(values)
+
+
+def _type_of(default: object) -> Any:
+    return Any if default is None else type(default)
+
+
+class Linters:
+    """Gives each file the linter of its nearest config, or else of the working folder's."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self._folder = settings.folder or Path.cwd()
+        self._configs: dict[Path, Path | None] = {}
+        self._linters: dict[Path | None, Linter] = {}
+
+    def for_file(self, path: Path | None) -> Linter:
+        config = self.config_path(path)
+        if config not in self._linters:
+            loaded = load_config(config) if config else Config(ConfigKeys(), self._folder)
+            self._linters[config] = Linter(loaded, self.settings)
+        return self._linters[config]
+
+    def config_path(self, path: Path | None) -> Path | None:
+        if self.settings.config or self.settings.isolated:
+            return self.settings.config
+        nearest = self._nearest((self._folder / path).resolve().parent) if path else None
+        return nearest or self._nearest(self._folder.resolve())
+
+    def _nearest(self, folder: Path) -> Path | None:
+        if folder not in self._configs:
+            self._configs[folder] = find_config(folder)
+        return self._configs[folder]

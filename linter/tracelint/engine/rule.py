@@ -1,0 +1,159 @@
+"""The class that every rule extends, ours and a team's alike."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from textwrap import dedent
+from typing import ClassVar, Generic, Literal, Self, TypeVar, overload
+
+from tracelint.analysis.evidence import Evidence
+from tracelint.analysis.sites import context_of, origin_of
+from tracelint.analysis.totals import overview
+from tracelint.engine.examples import Example
+from tracelint.model.finding import Finding, Part, Related, Severity
+from tracelint.model.profile import Profile, Record, Records
+from tracelint.source.positions import Span
+from tracelint.vocabulary.names import stable_name
+
+__all__ = ["Evidence", "GradedRule", "Option", "Rule", "option"]
+
+_T = TypeVar("_T")
+SeverityName = Severity | Literal["error", "warning", "info"]
+
+
+class Option(Generic[_T]):
+    """A rule's setting. Read on a rule, it gives the configured value or else the default."""
+
+    def __init__(self, default: _T, description: str) -> None:
+        self.default = default
+        self.description = description
+
+    @overload
+    def __get__(self, rule: None, owner: type) -> Self: ...
+    @overload
+    def __get__(self, rule: object, owner: type) -> _T: ...
+    def __get__(self, rule: object, owner: type) -> Self | _T:
+        return self if rule is None else self.default
+
+
+def option(default: _T, description: str) -> Option[_T]:
+    """Declare a setting. `min_share = option(0.1, "...")` is `min-share` in the config."""
+    return Option(default, description)
+
+
+class Rule:
+    """Extend this, set `name`, and write `check`. The docstring is the rule's documentation."""
+
+    name: ClassVar[str]
+    severity: ClassVar[SeverityName] = Severity.WARNING
+    """For findings that do not give their own."""
+    needs: ClassVar[Evidence] = Evidence(0)
+    """Where a profile lacks this, the rule is listed as skipped."""
+    examples: ClassVar[Sequence[Example]] = ()
+
+    def __init__(self, options: Mapping[str, object] | None = None) -> None:
+        vars(self).update({key.replace("-", "_"): value for key, value in (options or {}).items()})
+
+    def check(self, profile: Profile) -> Iterator[Finding]:
+        raise NotImplementedError(f"{type(self).__name__} has no check(profile) method")
+
+    def finding(
+        self,
+        records: Records,
+        message: str,
+        *,
+        fix: str,
+        subject: str | None = None,
+        variant: str = "",
+        severity: SeverityName | None = None,
+        count: int | None = None,
+        observed_us: float | None = None,
+        recoverable_us: float | None = None,
+        at: Record | Span | None = None,
+        related: Iterable[tuple[str, Record]] = (),
+        parts: Iterable[Part] = (),
+        of_span: bool = False,
+    ) -> Finding:
+        """One finding about `records`, which give its count, its observed time and its place.
+
+        The place is the longest record, or the profile's header if there are none. `subject` is
+        what a person would suppress; with `variant` it must tell the rule's findings apart.
+        """
+        profile = records.profile
+        if at is None:
+            at = records.longest() if records else profile.header
+        if observed_us is None and records:
+            observed_us = records.time_us
+        record = at if isinstance(at, Record) else None
+        span = profile.name_span(at.index) if isinstance(at, Record) else at
+        places = [*related, *(origin_of(record) if record else ())]
+        return Finding(
+            rule=self.name,
+            severity=Severity(severity or self.severity),
+            subject=stable_name(self.name if subject is None else str(subject)),
+            variant=variant,
+            message=str(message),
+            fix=str(fix),
+            count=int(records.count if count is None else count),
+            observed_us=_rounded(observed_us),
+            recoverable_us=_rounded(recoverable_us),
+            location=profile.source.locate(span),
+            excerpt=profile.source.excerpt(span),
+            related=tuple(
+                Related(text, profile.source.locate(profile.name_span(other.index)))
+                for text, other in places
+            ),
+            record=record.index if record else None,
+            context=context_of(record) if record else None,
+            parts=tuple(parts),
+            of_span=of_span,
+        )
+
+
+class GradedRule(Rule):
+    """A rule whose severity follows the time that could be gained."""
+
+    warn_share = option(0.05, "Recoverable share of steady time that makes a warning.")
+    info_share = option(0.01, "Recoverable share of steady time that makes an info.")
+    notice_share = option(0.10, "Observed share that earns an info even with little to gain.")
+
+    def grade(
+        self,
+        profile: Profile,
+        observed_us: float,
+        recoverable_us: float | None,
+        *,
+        on_gpu: bool = False,
+        of_span: bool = False,
+    ) -> Severity | None:
+        """None if it is not worth reporting. `on_gpu` sets the observed time against GPU time;
+        `of_span` sets both against the whole span, for costs that steady time leaves out."""
+        totals = overview(profile)
+        whole = (totals.span_us if of_span else totals.steady_us) or 0.0
+        if recoverable_us and whole:
+            if recoverable_us >= self.warn_share * whole:
+                return Severity.WARNING
+            if recoverable_us >= self.info_share * whole:
+                return Severity.INFO
+        whole = (totals.steady_busy_us or 0.0) if on_gpu else whole
+        return Severity.INFO if whole and observed_us >= self.notice_share * whole else None
+
+
+def options_of(rule: type[Rule]) -> dict[str, Option[object]]:
+    """By their names in the config, the rule's own first."""
+    names = dict.fromkeys(name for owner in rule.__mro__ for name in vars(owner))
+    found = {name.replace("_", "-"): getattr(rule, name, None) for name in names}
+    return {name: value for name, value in found.items() if isinstance(value, Option)}
+
+
+def documentation(rule: type[Rule]) -> str:
+    """Markdown whose first paragraph is the summary."""
+    first, _, rest = (rule.__doc__ or "").strip().partition("\n")
+    return f"{first}\n{dedent(rest)}".strip()
+
+
+def summary_of(rule: type[Rule]) -> str:
+    return " ".join(documentation(rule).partition("\n\n")[0].split())
+
+
+def _rounded(time_us: float | None) -> float | None:
+    return round(float(time_us), 3) if time_us is not None and math.isfinite(time_us) else None

@@ -1,0 +1,68 @@
+"""`--format json`: the public contract, version 1."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec.structs import asdict
+
+from tracelint.model.finding import Finding
+from tracelint.model.results import FileResult, ProfileResult
+
+VERSION = 1
+Json = dict[str, Any]
+
+
+def json_report(files: Sequence[FileResult]) -> str:
+    return json_text([file_json(f, [_checked(p) for p in f.profiles]) for f in files])
+
+
+def json_text(files: list[Json]) -> str:
+    return json.dumps({"version": VERSION, "files": files}, indent=2, allow_nan=False) + "\n"
+
+
+def file_json(file: FileResult, profiles: list[Json]) -> Json:
+    errors = [asdict(error) for error in file.errors]
+    return {"path": file.path, "status": file.status, "errors": errors, "profiles": profiles}
+
+
+def profile_json(profile: ProfileResult) -> Json:
+    """What `check` and `summary` both say of a profile."""
+    return {
+        "kind": profile.kind,
+        "dialect": profile.dialect,
+        "records": profile.records,
+        "steps": profile.steps,
+        "span_us": profile.span_us,
+        "gpu_busy_us": profile.gpu_busy_us,
+        "location": asdict(profile.location),
+    }
+
+
+def finding_json(finding: Finding) -> Json:
+    source = finding.source
+    return {
+        "rule": finding.rule,
+        "severity": finding.severity.value,
+        "subject": finding.subject,
+        "message": finding.message,
+        "fix": finding.fix,
+        "count": finding.count,
+        "observed_us": finding.observed_us,
+        "recoverable_us": finding.recoverable_us,
+        "location": asdict(finding.location),
+        "related": [
+            {"message": place.message, "location": asdict(place.location)}
+            for place in finding.related
+        ],
+        "source": source and {"path": source.path, "line": source.line},
+        "fingerprint": finding.fingerprint,
+        "suppressed": finding.suppressed,
+    }
+
+
+def _checked(profile: ProfileResult) -> Json:
+    return profile_json(profile) | {
+        "findings": [finding_json(finding) for finding in profile.findings],
+        "skipped": [asdict(entry) for entry in profile.skipped],
+    }

@@ -1,0 +1,64 @@
+"""Lines of styled text. Nothing in them is ever read as markup or as a terminal escape."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+
+Segment = tuple[str, str]
+"""Text, and its rich style."""
+Line = list[Segment]
+
+SEVERITY_STYLES = {"error": "bold red", "warning": "bold yellow", "info": "bold blue"}
+
+# Controls, line separators, direction overrides and lone surrogates.
+_UNSAFE = "[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+
+
+def printable(text: str) -> str:
+    """One line, with each character that a terminal would act on written as its escape."""
+    if text.isprintable():
+        return text
+    return re.sub(_UNSAFE, lambda unsafe: ascii(unsafe[0])[1:-1], text)
+
+
+def cell_width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(
+        0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1
+        for c in text
+    )
+
+
+def prose(text: str, style: str = "") -> Line:
+    """A sentence, with what it has in backticks set off."""
+    pieces = re.split(r"(`[^`]*`)", printable(text))
+    return [(piece, "cyan" if i % 2 else style) for i, piece in enumerate(pieces) if piece]
+
+
+def wrapped(line: Line, width: int, indent: str = "") -> Iterator[Line]:
+    """Broken at spaces. Lines after the first start with `indent`. No word is cut."""
+    words: list[Line] = [[]]
+    for text, style in line:
+        for piece in re.findall(r"[^ ]+ *| +", text):
+            words[-1].append((piece, style))
+            if piece.endswith(" "):
+                words.append([])
+    current: Line = []
+    used = 0
+    for word in words:
+        text = "".join(piece for piece, _ in word)
+        if used > len(indent) and used + cell_width(text.rstrip()) > width:
+            yield _trimmed(current)
+            current, used = [(indent, "")], len(indent)
+        current += word
+        used += cell_width(text)
+    yield _trimmed(current)
+
+
+def plain(lines: Iterable[Line]) -> str:
+    return "".join("".join(text for text, _ in line) + "\n" for line in lines)
+
+
+def _trimmed(line: Line) -> Line:
+    return [*line[:-1], (line[-1][0].rstrip(), line[-1][1])] if line else line

@@ -1,0 +1,38 @@
+"""Builders for a rule's examples. `tracelint test` runs them.
+
+An example is a tiny program: its parts run in order on one host thread, and GPU work queues
+behind the work before it, as it would on a real device. Times are in milliseconds.
+"""
+
+from tracelint.testing.cases import flags, passes
+from tracelint.testing.parts import (
+    annotation,
+    call,
+    compiled,
+    download,
+    host,
+    kernel,
+    load_batch,
+    op,
+    python,
+    steps,
+    sync,
+    upload,
+)
+
+__all__ = [
+    "annotation",
+    "call",
+    "compiled",
+    "download",
+    "flags",
+    "host",
+    "kernel",
+    "load_batch",
+    "op",
+    "passes",
+    "python",
+    "steps",
+    "sync",
+    "upload",
+]

@@ -1,0 +1,62 @@
+"""Families of GPU kernels, by the words that their libraries put in their names."""
+
+import re
+
+COLLECTIVE = (
+    r"(?i)nccl|rccl|msccl|oneccl|nvshmem|deep_?ep|\b(?:inter|intra)node(?:_ll)?::"
+    r"|all_?reduce|all_?gather|reduce_?scatter|all_?to_?all|cross_device_reduce"
+)
+ATTENTION = r"(?i)flash|fmha|attention|attn|sdpa|\bmha|_mla_"
+MATMUL = (
+    r"(?i)gemm|gemv|matmul|nvjet|cutlass|cublas|xmma|wmma|^Cijk_|^Custom_Cijk|_mm\b|_b?mm_|addmm"
+    r"|triton_tem_|marlin|moe_kernel|\bbmm_"
+)
+CONVOLUTION = r"(?i)conv(?!ert)|cudnn|winograd|[wd]grad|fprop|miopen|fft"
+# These trade occupancy for registers and shared memory on purpose.
+TILED_BY_DESIGN = "(?i)" + "|".join(
+    p.removeprefix("(?i)") for p in (ATTENTION, MATMUL, CONVOLUTION)
+)
+
+TENSOR_CORE = r"(?i)wmma|tensorop|tf32|nvjet|[hsi]884|[hsi]1688|[hsi]16816|hmma|gmma|_MI\d"
+FP32_MATH = (
+    r"sgemm|scudnn|ffma|f32f32_f32f32_f32|^Cijk_\w+?_S_?B_"
+    r"|(?:[wd]grad\w*_engine\w*|gemmSN\w*|winograd\w+|conv2d_\w*kernel)<float"
+)
+TENSOR_CORE_HARDWARE = r"volta|turing|ampere|sm(?:[7-9]|1\d)\d|cutlass_(?:[7-9]|1\d)\d_"
+TF32_HARDWARE = r"ampere|sm(?:[89]|1\d)\d|cutlass_(?:[89]|1\d)\d_"
+NO_TENSOR_CORE_DEVICE = r"GTX|\bT(?:4|6|10|12)00\b|\bMX\d"
+
+FILL = r"FillFunctor|fill_kernel"
+INTEGER_FILL = r"FillFunctor<(?:int|signed char|unsigned char)>"
+# The scratch buffers that Triton's and Inductor's benchmarkers zero to flush the L2 cache.
+L2_FLUSH_SIZES = (64_000_000, 256_000_000, 67_108_864)
+LAYOUT = r"(?i)nchwToNhwc|nhwcToNchw|tensorTransformGeneric|convertTensor_kernel|batched_transpose"
+ELEMENTWISE = r"elementwise_kernel|copy_kernel"
+QUANTISATION = r"(?i)quant|fp8|float8|int4|int8"
+MULTI_TENSOR = r"(?i)multi_tensor|fused|foreach"
+
+_FP64_LIBRARY = r"(?i)(?<![a-z])[dz]gem[mv]|_[dz]884gemm|f64f64|^Cijk_\w+?_D_?B_"
+_FLOATING = r"double|float|Half|BFloat16|__half|__nv_bfloat16|__hip_bfloat16|\bhalf"
+_TOKEN = rf"lambda\(|[<>()]|\b(?:{_FLOATING})\b(?: const)?\s*\*?"
+
+
+def works_on_doubles(name: str) -> bool:
+    """Whether the first floating type that the kernel has data of is `double`.
+
+    Data is a pointer, a template argument or a lambda's parameter. A `double` that is passed by
+    value is a scalar, and one that follows another floating type is an accumulator.
+    """
+    if re.search(_FP64_LIBRARY, name):
+        return True
+    if name.startswith("_Z"):
+        pointer = re.search(r"PK?(d|f|Dh|DF16)(?=[A-Z]|[a-z]{0,6}$)", name)
+        return pointer is not None and pointer[1] == "d"
+    brackets = [""]
+    for token in re.findall(_TOKEN, name):
+        if token in ("lambda(", "<", "("):
+            brackets.append(token)
+        elif token in (">", ")"):
+            brackets = brackets[:-1] or [""]
+        elif token.endswith("*") or brackets[-1] in ("<", "lambda("):
+            return bool(token.startswith("double"))
+    return False
