@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tracelint.analysis.evidence import Evidence, evidence_in, why_missing
+from tracelint.analysis.evidence import Evidence, evidence_in
 from tracelint.analysis.totals import overview
 from tracelint.analysis.verdict import verdict
 from tracelint.engine.checkout import Checkout
@@ -46,7 +46,7 @@ class Linter:
             if not path.exists():
                 raise config.error(f"the rule path `{written}` does not exist.", "rule-paths")
         self.catalogue = load_rules([*paths, *settings.rule_paths], trusted=settings.trusted)
-        self._checkout = Checkout(config)
+        self.checkout = Checkout(config)
         self._refuse_unknown_rules(settings)
         self._severities: dict[str, Severity] = {}
         configured = {name: self._configured(name) for name in self.catalogue.rules}
@@ -62,12 +62,14 @@ class Linter:
     def check(self, profile: Profile, path: Path | None) -> tuple[ProfileResult, list[Problem]]:
         """`path` is the profile's file, which suppressions and source paths are matched with."""
         findings, skipped, problems = [], [], []
+        warnings: list[str] = []
         for rule in self.rules:
-            if missing := rule.needs & ~evidence_in(profile):
-                skipped.append(Skipped(rule.name, why_missing(profile, missing)))
-                continue
             try:
+                if reason := rule.unjudgeable(profile):
+                    skipped.append(Skipped(rule.name, reason))
+                    continue
                 findings += [self._settled(found, profile, path) for found in rule.check(profile)]
+                warnings += rule.doubts(profile)
             except Unreadable:
                 raise
             except (Exception, SystemExit) as crash:
@@ -86,6 +88,7 @@ class Linter:
             location=profile.source.locate(profile.header),
             findings=findings,
             skipped=skipped,
+            warnings=warnings,
             verdict=verdict(profile),
             has_stacks=Evidence.STACKS in evidence_in(profile),
         ), problems
@@ -99,7 +102,7 @@ class Linter:
             finding,
             severity=self._severities.get(finding.rule, finding.severity),
             suppressed="config" if suppressed else None,
-            source=self._checkout.source_of(profile, finding.record, path),
+            source=self.checkout.source_of(profile, finding.record, path),
         )
 
     def _crash(self, rule: Rule, crash: BaseException, profile: Profile) -> Problem:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from textwrap import dedent
 from typing import ClassVar, Generic, Literal, Self, TypeVar, overload
 
-from tracelint.analysis.evidence import Evidence
+from tracelint.analysis.evidence import Evidence, evidence_in, why_missing
 from tracelint.analysis.sites import context_of, origin_of
 from tracelint.analysis.totals import overview
 from tracelint.engine.examples import Example
@@ -55,6 +55,15 @@ class Rule:
 
     def check(self, profile: Profile) -> Iterator[Finding]:
         raise NotImplementedError(f"{type(self).__name__} has no check(profile) method")
+
+    def unjudgeable(self, profile: Profile) -> str | None:
+        """Internal. Why the rule must be skipped, as `what is lacking: how to record it`."""
+        missing = self.needs & ~evidence_in(profile)
+        return why_missing(profile, missing) if missing else None
+
+    def doubts(self, profile: Profile) -> Iterator[str]:
+        """Internal. Sentences on why the rule may not do what its author meant on this profile."""
+        return iter(())
 
     def finding(
         self,

@@ -32,6 +32,8 @@ class ProfileResult(Struct, kw_only=True):
     findings: list[Finding]
     """Ranked, suppressed ones included."""
     skipped: list[Skipped]
+    warnings: list[str]
+    """Doubts about team rules, such as a key that no event has."""
     verdict: str
     steady_us: float | None
     has_stacks: bool
