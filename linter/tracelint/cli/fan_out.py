@@ -1,0 +1,149 @@
+"""Checks many files, in worker processes once there is enough work to repay starting them."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING
+
+from tracelint.api import check_source
+from tracelint.cli.walking import Input
+from tracelint.engine.linter import Linters, Settings
+from tracelint.model.results import FileResult, Problem
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+Show = Callable[[str, float | None], None]
+
+_LARGE_BYTES = 4 << 20
+_GZIP_RATIO = 12
+_DOMINANT_SHARE = 0.75
+_SAMPLE_SECONDS = 0.15
+_LONG_SECONDS = 0.5
+
+_worker_linters: Linters
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def check_inputs(
+    inputs: Sequence[Input], linters: Linters, jobs: int, show: Show
+) -> list[FileResult]:
+    """One result for each input, in their order, however the work was shared out."""
+    done: dict[Input, FileResult] = {}
+    total = sum(map(_weight, inputs))
+    large = [entry for entry in inputs if _weight(entry) >= _LARGE_BYTES]
+
+    def check_here(entry: Input, cores: int) -> None:
+        doing = f"{entry.name} ({len(done) + 1} of {len(inputs)})" if inputs[1:] else entry.name
+        show(doing, len(done) / len(inputs))
+        progress = partial(show, doing)
+        done[entry] = check_source(entry.name, entry.open, entry.path, linters, progress, cores)[0]
+
+    for entry in inputs:
+        # A file that holds most of the work is better off with all the cores to itself.
+        if entry in large and _weight(entry) >= _DOMINANT_SHARE * total:
+            check_here(entry, jobs)
+        elif entry.size is None:
+            check_here(entry, 1)
+    rest = [entry for entry in inputs if entry not in done]
+    heavy = sum(entry not in done for entry in large) > 1
+    # Small files range from nothing to a slow table, so the clock tells. A first profile pays for
+    # the imports, so the slowest file is left out of the estimate.
+    spent = slowest = 0.0
+    for position, entry in enumerate(rest):
+        left, sample = len(rest) - position, spent - slowest
+        long = sample > _SAMPLE_SECONDS and sample / position * left > _LONG_SECONDS
+        if jobs > 1 and left > 1 and (heavy or long):
+            for finished, result in _in_workers(rest[position:], linters.settings, jobs):
+                if finished and result:
+                    done[finished] = result
+                show(f"{len(done)} of {len(inputs)} files", len(done) / len(inputs))
+            break
+        started = time.monotonic()
+        check_here(entry, 1)
+        taken = time.monotonic() - started
+        spent, slowest = spent + taken, max(slowest, taken)
+    return [done[entry] for entry in inputs]
+
+
+def _weight(entry: Input) -> int:
+    if entry.size is None:
+        return _LARGE_BYTES
+    return entry.size * (_GZIP_RATIO if entry.name.endswith(".gz") else 1)
+
+
+def _in_workers(
+    inputs: Sequence[Input], settings: Settings, jobs: int
+) -> Iterator[tuple[Input, FileResult] | tuple[None, None]]:
+    """Results as they come, and Nones while there are none, so that progress can be shown."""
+    from concurrent.futures import BrokenExecutor, wait
+
+    left = dict.fromkeys(sorted(inputs, key=_weight, reverse=True))
+    try:
+        with _pool(min(jobs, len(left)), settings) as pool:
+            running = {pool.submit(_check, entry): entry for entry in left}
+            while running:
+                finished = wait(running, timeout=0.2).done
+                for future in sorted(finished, key=lambda f: f.exception() is not None):
+                    entry = running.pop(future)
+                    yield entry, future.result()
+                    del left[entry]
+                yield None, None
+    except BrokenExecutor:
+        pass
+    except (OSError, NotImplementedError):  # A sandbox may have no semaphores, or no fork.
+        _start_linters(settings)
+        yield from ((entry, _check(entry)) for entry in left)
+        return
+    # One death breaks the whole pool and does not say whose it was. One file at a time tells, and
+    # leaves each all the memory.
+    while left:
+        with _pool(1, settings) as pool:
+            for entry in list(left):
+                del left[entry]
+                try:
+                    yield entry, pool.submit(_check, entry).result()
+                except BrokenExecutor:
+                    yield entry, _died(entry)
+                    break
+
+
+@contextmanager
+def _pool(workers: int, settings: Settings) -> Iterator["Executor"]:
+    from concurrent.futures import ProcessPoolExecutor
+    from multiprocessing import get_context
+
+    # A fork inherits the imports, and this process has no threads. Elsewhere it is not safe.
+    context = get_context("fork" if sys.platform == "linux" else "spawn")
+    pool = ProcessPoolExecutor(workers, context, _start_worker, (settings,))
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _start_worker(settings: Settings) -> None:
+    import signal
+
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it with no traceback.
+    _start_linters(settings)
+
+
+def _start_linters(settings: Settings) -> None:
+    global _worker_linters
+    _worker_linters = Linters(settings)
+
+
+def _check(entry: Input) -> FileResult:
+    return check_source(entry.name, entry.open, entry.path, _worker_linters)[0]
+
+
+def _died(entry: Input) -> FileResult:
+    message = f"{entry.name} was not checked: its process died, perhaps for lack of memory."
+    return FileResult(path=entry.name, status="unreadable", errors=[Problem("crashed", message)])
