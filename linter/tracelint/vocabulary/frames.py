@@ -1,0 +1,49 @@
+"""How the profiler writes Python frames, and whose code a frame's path shows it to be."""
+
+FRAME = r"(?s)^(.+?)\((\d{1,9})\)(?::(?: (.*))?)?$"
+BUILT_IN = r"^(?:<built-in |\.\.\.[\w-]* ?)(?:method|function) (\w+)"
+# Only the tracer of torch 1.11 and later writes these.
+TRACER_FRAME = r"^<built-in |^nn\.Module: "
+CUT = "..."
+STACK_SEPARATOR = ";"
+BACKWARD_CALL = r"^<built-in method run_backward "
+
+MODULE_LEVEL = "<module>"
+# After a graph break, torch.compile runs the rest of a function under a name of its own.
+RESUMED = r"^(?:torch_dynamo_resume_in_|<resume in )+(\w+?)(?:_at_\d+|>)+$"
+# What decorators put between a call and the function that it names.
+WRAPPER = r"wrap|^decorate|^_?inner$|^_?fn$|^_use_grad$"
+NEXT = "__next__"
+
+INSTALLED = r"^.*(?:site|dist)-packages/"
+STANDARD_LIBRARY = (
+    r"^.*/(?:lib(?:64)?/python\d[\d.]*t?|(?i:python[\d.]*|\w*conda\d*|envs/[^/]+)/Lib)/"
+)
+GENERATED = (
+    r"^<(?!ipython-input|python-input|stdin>)|(?:^|/)(?:torchinductor_|torch_compile_cache/)"
+    r"|(?:^|/)c[a-z2-7]{40,}\.py$"
+)
+# The last two alternatives are for a path whose start a table has cut off.
+TORCH = (
+    r"^(?:torch|functorch|torchgen)/"
+    r"|/torch/(?:nn|autograd|profiler|optim|utils|cuda|amp|fx|jit|distributed|functional\.py|_\w+)\b"
+    r"|^\.\.\.\w*/(?:nn/modules|autograd|_dynamo|_inductor|_functorch|utils/data)/"
+)
+# Recent torch strips the site-packages prefix, so only the name tells these from the user's code.
+LIBRARIES = frozenset(
+    """
+    IPython PIL _pytest absl accelerate aiter albumentations anyio apex bitsandbytes click
+    colossalai composer cupy datasets debugpy deepspeed detectron2 dgl diffusers einops fairscale
+    fairseq fastai fbgemm_gpu fire flash_attn flashinfer gym gymnasium horovod huggingface_hub
+    hydra ignite ipykernel joblib keras kornia liger_kernel lightning lightning_fabric
+    lightning_utilities megatron mmcv mmengine monai nemo networkx numba numpy omegaconf optuna
+    pandas peft pluggy pytest pytorch_lightning ray safetensors scipy sentence_transformers sglang
+    sklearn sympy tensorboard tensordict tensorrt_llm timm tokenizers torch_geometric torchao
+    torchaudio torchdata torchmetrics torchrec torchrl torchtext torchtune torchvision tornado tqdm
+    traitlets transformer_engine transformers triton trl typer typing_extensions ultralytics vllm
+    wandb webdataset xformers
+    """.split()  # noqa: SIM905 - a list would take a line for each
+)
+
+# Calls of types leave no built-in frame, so the op alone shows them.
+CALLS_WITHOUT_FRAME = {"aten::item": ("float", "int")}
