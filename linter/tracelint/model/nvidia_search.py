@@ -9,12 +9,12 @@ from tracelint.source.lines import Line
 from tracelint.source.positions import Span
 from tracelint.source.text import Source
 from tracelint.syntax.ncu_report import parse_csv, parse_entry
-from tracelint.syntax.nvidia_summary import first_row_below, parse_summary
+from tracelint.syntax.nvidia_summary import has_rows_below, parse_summary
 from tracelint.vocabulary import nvidia
 
 
 def find_reports(source: Source, marked: Iterable[Line]) -> tuple[list[Table], list[Span]]:
-    """The tables, and the headers that stand over CUDA rows and cannot be read."""
+    """The tables, and the headers that stand over rows and cannot be read."""
     parts, entries, unreadable = [], [], []
     for line in marked:
         summary = parse_summary(source, line)
@@ -23,14 +23,13 @@ def find_reports(source: Source, marked: Iterable[Line]) -> tuple[list[Table], l
         elif found := parse_entry(source, line) or parse_csv(source, line):
             if found.entries or found.damage.entries():
                 entries.append(found)
-        elif _is_broken_header(source, line):
+        elif not (summary and summary_reader.has_layout(summary)) and _heads_rows(source, line):
             unreadable.append(line.span)
     tables = [*summary_reader.tables_of(source, parts), *ncu_reader.tables_of(source, entries)]
     return tables, unreadable
 
 
-def _is_broken_header(source: Source, line: Line) -> bool:
+def _heads_rows(source: Source, line: Line) -> bool:
     if not re.search(nvidia.TIME_TITLE, line.text) or re.search(nvidia.OTHER_SUMMARY, line.text):
         return False
-    row = first_row_below(source, line)
-    return bool(row and "|" not in row.text and re.search(nvidia.CUDA_ROW, row.text))
+    return has_rows_below(source, line)

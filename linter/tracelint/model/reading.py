@@ -5,17 +5,19 @@ from collections.abc import Callable
 from tracelint.model import table_search
 from tracelint.model.profile import Profile
 from tracelint.model.table_search import find_tables
+from tracelint.source import wrappers
 from tracelint.source.errors import OverLimit
 from tracelint.source.foreign import no_profile_in, nothing_within_limit
 from tracelint.source.lines import lines_with
 from tracelint.source.text import Source
-from tracelint.source.wrappers import unwrapped
+from tracelint.source.wrappers import is_coloured_json, unwrapped
 from tracelint.syntax import wrapped_traces
 from tracelint.syntax.envelope import Opening, find_events
 
 Progress = Callable[[float | None], None]
 """Told the share of the file that has been read, or None where its size is unknown."""
 
+_MARKERS = wrapped_traces.MARKERS + table_search.MARKERS + wrappers.MARKERS
 _NEAR = 1 << 16
 _FAR = 8 << 20
 _TAIL = 1 << 20
@@ -23,11 +25,14 @@ _TAIL = 1 << 20
 
 def read_profiles(source: Source, progress: Progress | None = None, jobs: int = 1) -> list[Profile]:
     """At least one profile, in file order; or NotAProfile or Unreadable."""
+    head = source.text.read(0, _NEAR)
+    if len(head) < _NEAR and not any(marker in head for marker in _MARKERS):
+        raise no_profile_in(head, source.name)
     opening = find_events(source.text)
-    if opening and not source.text.read(0, opening.start).strip():
+    if opening and not source.text.read(0, opening.start).strip() and not is_coloured_json(source):
         return _traces(source, opening, progress, jobs) + _tables_in_tail(source, 0)
     try:
-        first = next(lines_with(source, wrapped_traces.MARKERS + table_search.MARKERS), None)
+        first = next(lines_with(source, _MARKERS), None)
     except OverLimit:
         if opening is None:
             raise nothing_within_limit() from None
@@ -41,7 +46,7 @@ def read_profiles(source: Source, progress: Progress | None = None, jobs: int = 
         else:
             profiles = _in_text(text, progress, jobs)
     if not profiles:
-        raise no_profile_in(source.text.read(0, _NEAR), source.name)
+        raise no_profile_in(head, source.name)
     return profiles
 
 

@@ -62,6 +62,10 @@ def read_part(summary: Summary) -> Part | None:
     return Part(summary, [row for row, _ in read], _total(host, whole), _total(gpu, whole))
 
 
+def has_layout(summary: Summary) -> bool:
+    return _Layout.of(summary) is not None
+
+
 def tables_of(source: Source, parts: Sequence[Part]) -> Iterator[Table]:
     """One Table for each run."""
     runs: dict[tuple[str, str], list[list[Part]]] = defaultdict(list)
@@ -132,9 +136,14 @@ def _side(summary: Summary, layout: "_Layout", names: Sequence[str]) -> Kind | N
     """Titles do not tell CUDA calls from system calls, and CSV has no caption: names do."""
     if layout.titles[layout.count] == nvidia.KERNEL_COUNT:
         return Kind.KERNEL
-    if 2 * sum(bool(re.search(calls.RUNTIME_CALL, name)) for name in names) > len(names):
+    if any(re.search(calls.RUNTIME_CALL, name) for name in names):
         return Kind.RUNTIME
-    if summary.dialect == "nvprof" or any(_kind(name) is not Kind.KERNEL for name in names):
+    transfers = any(re.fullmatch(nvidia.TRANSFER_TITLE, title) for title in layout.titles)
+    if (
+        summary.dialect == "nvprof"
+        or transfers
+        or any(_kind(name) is not Kind.KERNEL for name in names)
+    ):
         return Kind.KERNEL
     # With no whole row there is no telling; the damage is reported, in case.
     return None if names else Kind.RUNTIME

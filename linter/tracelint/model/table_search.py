@@ -49,7 +49,7 @@ def _torch_tables(source: Source, marked: Sequence[Line]) -> tuple[list[Table], 
     tables, unreadable, read_to = [], [], 0
     for line in marked:
         parsed = parse_torch_table(source, line)
-        if parsed and (table := read_torch_table(source, parsed)):
+        if parsed and (table := read_torch_table(source, parsed)) is not None:
             tables.append(table)
             read_to = max([read_to, parsed.end, *(footer.span.end for footer in parsed.footers)])
         elif line.start >= read_to and closes_rows(source, line, read_to):

@@ -13,12 +13,11 @@ from tracelint.model.torch_totals import totalled
 from tracelint.source.positions import Span
 from tracelint.source.text import Source
 from tracelint.syntax.table_lines import CUT_OFF_TABLE, UNREADABLE_ROW, Cell
-from tracelint.syntax.torch_table import TorchRow, TorchTable
+from tracelint.syntax.torch_table import TEXT_CELLS, TorchRow, TorchTable
 from tracelint.vocabulary import columns
 from tracelint.vocabulary.kinds import Kind
 
-_FEWEST_TITLES = 4
-_TEXT_COLUMNS = (columns.NAME, columns.OVERLOAD, columns.SHAPES, columns.STACK)
+_FEWEST_TITLES = 2
 _FORMS = (
     # An async event's share is a bare 0.
     (columns.PERCENTAGE, ("PERCENT", "NUMBER")),
@@ -32,12 +31,16 @@ def read_torch_table(source: Source, parsed: TorchTable) -> Table | None:
     """None where the header only resembles torch's."""
     layout = _Layout(parsed.header.cells)
     rows = []
+    # The first piece of a wrapped row fits the first piece of its header, and is not the row.
+    fragments = parsed.wrapped and not layout.has_count
     for written in parsed.rows:
-        if row := layout.row(written):
+        if not fragments and (row := layout.row(written)):
             rows.append(row)
         else:
             last = written is parsed.rows[-1] and written.node.span.end == parsed.end
-            fault = CUT_OFF_TABLE if last and not written.whole else UNREADABLE_ROW
+            fault = (
+                CUT_OFF_TABLE if last and not (written.whole or parsed.wrapped) else UNREADABLE_ROW
+            )
             parsed.damage.add(fault, written.node.span)
     if not rows and not (
         parsed.ruled and layout.known >= _FEWEST_TITLES and parsed.damage.entries()
@@ -47,6 +50,8 @@ def read_torch_table(source: Source, parsed: TorchTable) -> Table | None:
     footers = {
         footer.cells[0].text: microseconds(footer.cells[1].text) or 0.0 for footer in parsed.footers
     }
+    # `time_unit="s"` leaves a short run's totals a digit or two.
+    coarse = any(re.fullmatch(r"0\.0\d+s", footer.cells[1].text) for footer in parsed.footers)
     totals = totalled(classed(rows, titles, footers), titles, footers)
     return Table(
         source,
@@ -57,7 +62,7 @@ def read_torch_table(source: Source, parsed: TorchTable) -> Table | None:
         damage=parsed.damage.entries(),
         host_total_us=totals.host_us,
         gpu_total_us=totals.gpu_us,
-        totals_give_span=totals.give_span,
+        totals_give_span=totals.give_span and not coarse,
     )
 
 
@@ -68,7 +73,7 @@ class _Layout:
         self.known = sum(cell.kind == "TITLE" for cell in header)
         self._titles = [cell.text for cell in header]
         self._measured = [
-            (cell.text, _forms(cell)) for cell in header if cell.text not in _TEXT_COLUMNS
+            (cell.text, _forms(cell)) for cell in header if cell.text not in columns.TORCH_TEXT
         ]
         self._required = max((i + 1 for i, (_, f) in enumerate(self._measured) if f), default=0)
         self._has_unknown = any(not forms for _, forms in self._measured)
@@ -81,6 +86,7 @@ class _Layout:
             for title in reversed(self._titles)
             if re.fullmatch(pattern, title) and (title, ()) not in self._measured
         }  # fmt: skip
+        self.has_count = columns.CALLS in self._title_of
 
     def row(self, written: TorchRow) -> Row | None:
         node = written.node
@@ -119,7 +125,7 @@ class _Layout:
         )
 
     def _cells(self, written: tuple[Cell, ...]) -> dict[str, str] | None:
-        measures = [cell for cell in written if cell.kind not in ("NAME", "SHAPES", "TEXT")]
+        measures = [cell for cell in written if cell.kind not in TEXT_CELLS]
         if not self._required <= len(measures) <= len(self._measured):
             return None
         cells = {}

@@ -50,10 +50,12 @@ class Margin:
         """The line without the margin; None if it lacks it."""
         if not self.pattern:
             return line
-        if not (match := self._own.match(line.text)):
-            return None
-        stop = len(line.text.rstrip(_BORDERS + " \t")) if self._boxed else None
-        return line.part(match.end(), stop)
+        match = self._own.match(line.text)
+        return self.inside_from(line, match.end()) if match else None
+
+    def inside_from(self, line: Line, column: int) -> Line:
+        """The line from `column` on, without the margin's right side."""
+        return line.part(column, len(line.text.rstrip(_BORDERS + " \t")) if self._boxed else None)
 
     def lines_after(self, source: Source, first: Line) -> Iterator[Line]:
         """The lines that follow, as given, less those of other writers."""

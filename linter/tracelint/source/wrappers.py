@@ -6,8 +6,12 @@ from collections.abc import Callable, Iterator
 from tracelint.source.lines import blocks, raw_lines
 from tracelint.source.text import Piece, Source
 
+MARKERS = (b"&nbsp;", b"\xc2\xa0CPU", b"Time\xc2\xa0", b">CPU<")
+"""Where these are, markup may have parted the words by which a table is found."""
+
 _HEAD = 1 << 16
 
+_NOTEBOOK = rb'\s*\{\s*"(?:cells|nbformat)"\s*:'
 _JSON_LINE = rb'\s*(?:\[\s*)?(?:\{\s*)?"'
 _JSON_PUNCTUATION = rb"[\s\[\]{},]*\Z"
 _JSON_STRING = rb'"((?:[^"\\]++|\\.)*+)(?:"(\s*:)?|\\?\Z)'
@@ -17,7 +21,7 @@ _OTHER_RENDERING = rb"text/html|text/latex|image/"
 _ESCAPE = rb"\\(?:ud[89ab][\da-f]{2}\\ud[c-f][\da-f]{2}|u[\da-f]{4}|x[\da-f]{2}|.)"
 _ESCAPED = {b"n": b"\n", b"r": b"\r", b"t": b"\t", b"b": b"\b", b"f": b"\f"}
 
-_REPR_LINE = rb"""(?m)---[ ]*(?:\\r)?\\n|^(?:Out\[\d+\]: )?'[{\[](?:\\n|\{|")"""
+_REPR_LINE = rb"""(?m)  -{5,}+ *+(?:\\r)?\\n|^(?:Out\[\d+\]: )?b?'(?=.*?\\n).*'\r?$"""
 _REPR_OPENING = rb"""(?:Out\[\d+\]: )?b?['"]"""
 
 _TERMINAL_CODE = rb"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\([A-Z])"
@@ -51,8 +55,15 @@ def unwrapped(source: Source, around: int, reach: int) -> Source:
     return source.rewritten(_without_markup(source, b"|".join(markup))) if markup else source
 
 
+def is_coloured_json(source: Source) -> bool:
+    """Colour codes round values, which are a wrapper. Inside a string they are part of a name."""
+    return re.search(rb'": ?\x1b\[', source.text.read(0, _HEAD)) is not None
+
+
 def _in_json_strings(source: Source, around: int) -> bool:
     """Whether the line at `around` holds the profile in a JSON string, as notebooks and logs do."""
+    if re.match(_NOTEBOOK, source.text.read(0, _HEAD)):
+        return True
     _, line = next(raw_lines(source, around), (0, b""))
     return bool(re.match(_JSON_LINE, line)) and bool(re.search(_INSIDE_JSON, line))
 

@@ -24,7 +24,7 @@ from tracelint.syntax.table_lines import (
 from tracelint.vocabulary import nvidia
 
 _GRAMMAR = LineGrammar("ncu", ("kernel", "metric"))
-_FIRST_SECTION_REACH = 200
+_FIRST_SECTION_REACH = 1 << 14
 _LONGEST_ADVICE = 4 * LONGEST_INTERRUPTION
 
 
@@ -67,7 +67,9 @@ def parse_entry(source: Source, line: Line) -> Entries | None:
     found = Entries(margin.pattern, line.span, None, [], DamageLog())
     heading = _GRAMMAR.parse("kernel", margin.inside(line) or line)
     if heading is None:
-        found.damage.add(UNREADABLE_ROW, line.span)
+        below = islice(margin.lines_after(source, line), 2)
+        if any(nvidia.NCU_SECTION in later.text for later in below):
+            found.damage.add(UNREADABLE_ROW, line.span)
         return found
     entry = Entry(heading, heading.cells[0], {})
     for cell in heading.cells[1:]:
@@ -82,12 +84,19 @@ def parse_entry(source: Source, line: Line) -> Entries | None:
     found.span = heading.span
     lines = (margin.inside(later) or later for later in margin.lines_after(source, line))
     _read_metrics(found, entry, lines)
-    return found
+    # Prose can end like a heading, but has neither a grid in it nor metrics under it.
+    return found if entry.metrics or found.damage.entries() else None
 
 
 def _margin_below(source: Source, heading: Line) -> Margin | None:
     """A kernel's name could be anything, so the margin is learnt from its first section."""
-    for line in islice(lines_from(source, heading.start), 1, _FIRST_SECTION_REACH):
+    end = heading.span.end
+    below = source.text.read(end, end + _FIRST_SECTION_REACH)
+    if not any(mark in below for mark in nvidia.NCU_BLOCK_MARKERS):
+        return None
+    for line in islice(lines_from(source, heading.start), 1, None):
+        if line.start > end + _FIRST_SECTION_REACH:
+            break
         if start := re.search(nvidia.NCU_BLOCK_START, line.text[:LONGEST_PREFIX]):
             margin = Margin.of(source, line, start.start())
             if margin and margin.inside(heading):
@@ -100,9 +109,16 @@ def _read_metrics(found: Entries, entry: Entry, lines: Iterator[Line]) -> None:
     in_section, gap = False, 0
     for line in lines:
         text = line.text
-        if re.search(nvidia.NCU_KERNEL_LINE, text) or re.match(nvidia.NCU_END, text):
+        if re.match(nvidia.NCU_END, text):
             return
-        if re.match(nvidia.NCU_SECTION, text):
+        # Only a kernel's heading is indented by two.
+        if re.search(nvidia.NCU_KERNEL_LINE, text) or (not line.ended and re.match(r"  \S", text)):
+            if not any(
+                re.search(nvidia.NCU_BLOCK_START, later.text) or later.ended for later in lines
+            ):
+                found.damage.add(CUT_OFF_TABLE, line.span)
+            return
+        if text.lstrip().startswith(nvidia.NCU_SECTION):
             if text.strip() in sections:  # Another kernel's, quoted without its name.
                 return
             sections.add(text.strip())
@@ -132,7 +148,7 @@ def parse_csv(source: Source, line: Line) -> Entries | None:
     if start is None or csv is None:
         return None
     margin = Margin.of(source, line, start.start()) or Margin()
-    header = parse_record(csv, line.part(start.start()))
+    header = parse_record(csv, margin.inside_from(line, start.start()))
     if header is None or nvidia.KERNEL_NAME not in (cell.text for cell in header.cells):
         return None
     found = Entries(margin.pattern, header.span, header, [], DamageLog())

@@ -31,7 +31,8 @@ _BOX_RULE = r"[\s+|]*-+\+"
 _FIGURES = (
     r"(?:(?<![\w.,])\d[\d.,]*+(?:%|[num]?s)?(?:\s++|$)){4}|(?:[,;]\"?\d[\d.]*+\"?(?=[,;])){4}"
 )
-_ROW_START = r"[\s|\"]*(?:\d|GPU a|API c)"
+_ROW_START = r"[\s|\"]*(?:\d|[GA](?:P|$))"
+_FEWEST_FIGURES = 3
 _UNITS_ROW = r'\s*[,;]?"?%"?[,;]'
 
 
@@ -59,7 +60,7 @@ def parse_summary(source: Source, line: Line) -> Summary | None:
     boxed = "|" in titles.text.rstrip("| ")
     width = head.rfind("|", 0, found.start()) if boxed else found.start()
     margin = Margin.of(source, line, max(0, width)) or Margin()
-    titles = (margin.inside(line) if margin.pattern else None) or titles
+    titles = margin.inside_from(line, found.start())
     if boxed and not any(
         re.match(_BOX_RULE, (margin.inside(below) or below).text)
         for below in islice(margin.lines_after(source, line), 1)
@@ -80,10 +81,10 @@ def parse_summary(source: Source, line: Line) -> Summary | None:
     return summary
 
 
-def first_row_below(source: Source, line: Line) -> Line | None:
-    """What looks like a summary's first row, under a line that could not be read as a header."""
-    below = islice(lines_from(source, line.start), 1, 4)
-    return next((row for row in below if re.search(_FIGURES, row.text[:LONGEST_PREFIX])), None)
+def has_rows_below(source: Source, line: Line) -> bool:
+    """Whether a summary's rows lie under a line that could not be read as its header."""
+    below = islice(lines_from(source, line.start), 1, 5)
+    return any(re.match(nvidia.SUMMARY_ROW, row.text) for row in below)
 
 
 def _read_body(
@@ -109,16 +110,25 @@ def _read_body(
         elif (line is not given or not margin.pattern) and (node := parse(line)):
             summary.rows.append(node)
             summary.end, after_blank, gap = node.span.end, False, 0
-        elif after_blank and not (re.match(_ROW_START, line.text) and _has_figures(line.text)):
+        elif after_blank and not (re.match(_ROW_START, line.text) and _like_row(summary, line)):
             return
         elif not gap and is_cut_short(line) and re.match(_ROW_START, line.text):
             summary.damage.add(CUT_OFF_TABLE, line.span)
-        elif _has_figures(line.text) or (not gap and re.match(r"\s*\d+[.,]\d+%?\s+\d", line.text)):
+        elif _like_row(summary, line):
             summary.damage.add(UNREADABLE_ROW, line.span)
         else:
             gap += 1
         if gap > LONGEST_INTERRUPTION:
             return
+
+
+def _like_row(summary: Summary, line: Line) -> bool:
+    """A program's own output follows nvprof's summary with no blank line, and may be numbers."""
+    words = re.split(r'[\s|";]+' if summary.ruled else r'[\s|";,]+', line.text[:LONGEST_PREFIX])
+    if summary.dialect == "nvprof" and summary.units is None:
+        return sum(bool(re.fullmatch(r"[\d.,]+(?:%|[num]?s)", word)) for word in words) > 1
+    figures = sum(bool(re.fullmatch(r"\d[\d.,]*%?", word)) for word in words)
+    return figures >= _FEWEST_FIGURES
 
 
 def _has_figures(text: str) -> bool:

@@ -36,7 +36,7 @@ LONGEST_INTERRUPTION = 50
 """Log lines in a row, after which a table without a closing rule is taken to have ended."""
 
 _LONGEST_PARSED = 1 << 20
-_RULE = r"\s*-{3,}+(?:\s++-++)*+\s*$"
+_RULE = r"\s*+(?=.*?---)-++(?:\s++-++)*+\s*$"
 _ELISION = r"\s*(?:[(\[<]?(?:\.\.\.|…|⋮)|#(?!#)|```|~~~|\"\"\"|''')"
 
 

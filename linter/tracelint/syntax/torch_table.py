@@ -26,6 +26,7 @@ from tracelint.vocabulary import columns
 _GRAMMAR = LineGrammar("torch_table", ("header", "row", "footer"))
 _MEASURE = r"(?<!\S)-?(?:\d++\.\d{3}(?:us|ms|s)|\d++\.\d\d%|\d++(?:\.\d\d)? [KMG]?[bB])(?!\S)"
 _UNIT = r"\d(?:%|[um]?s| [KMGT]?[bB])"
+TEXT_CELLS = ("NAME", "SHAPES", "TEXT")
 _FOOTER_REACH = 8
 _ROW_REACH = 4096
 
@@ -45,6 +46,7 @@ class TorchTable(Struct):
     damage: DamageLog
     ruled: bool = False
     """Whether a rule of dashes lies under the header."""
+    wrapped: bool = False
     end: int = 0
 
 
@@ -52,13 +54,11 @@ def parse_torch_table(source: Source, line: Line) -> TorchTable | None:
     """The table that this line is the header of, if it is one."""
     if not (found := _header_in(line)):
         return None
-    margin = Margin.of(source, line, found.start())
-    inside = margin.inside(line) if margin else None
-    header = _GRAMMAR.parse("header", inside or line.part(found.start()))
+    margin = Margin.of(source, line, found.start()) or Margin()
+    header = _GRAMMAR.parse("header", margin.inside_from(line, found.start()))
     if header is None:
         return None
     table = TorchTable(header, [], [], DamageLog(), end=header.span.end)
-    margin = margin or Margin()
     lines = margin.lines_after(source, line)
     if _read_body(table, lines, margin):
         for later in takewhile(lambda later: not _header_in(later), islice(lines, _FOOTER_REACH)):
@@ -85,7 +85,9 @@ def _header_in(line: Line) -> re.Match[str] | None:
 def _read_body(table: TorchTable, lines: Iterator[Line], margin: Margin) -> bool:
     """Reads the rows. Returns whether a rule or a footer closes them."""
     has_stacks = any(title.text == columns.STACK for title in table.header.cells)
-    wrapped = in_stack = started = False
+    titles = [title.text for title in table.header.cells if title.kind == "TITLE"]
+    measures = len([title for title in titles if title not in columns.TORCH_TEXT])
+    in_stack = started = False
     gap = 0
     # Lines like rows, after a gap, are the table's only if it is seen to go on below them.
     doubtful: list[Line] = []
@@ -95,16 +97,16 @@ def _read_body(table: TorchTable, lines: Iterator[Line], margin: Margin) -> bool
             break
         if is_rule(line) and not started:
             # A terminal that wraps the header wraps the rule under it too.
-            wrapped, table.ruled, gap = table.ruled, True, 0
+            table.wrapped, table.ruled, gap = table.ruled, True, 0
         elif is_rule(line) or _read_footer(table, line):
             _report(table, doubtful)
             table.end = line.span.end
             return True
-        elif (line is not given or not margin.pattern) and (node := _row(line)):
+        elif (line is not given or not margin.pattern) and (node := _row(line, measures)):
             _report(table, doubtful)
-            table.rows.append(TorchRow(node, [], whole=line.ended and not wrapped))
+            table.rows.append(TorchRow(node, [], whole=line.ended and not table.wrapped))
             table.end, started, in_stack, gap = node.span.end, True, has_stacks, 0
-        elif not gap and not in_stack and is_cut_short(line):
+        elif gap <= has_stacks and is_cut_short(line):  # A blank line follows each stack.
             table.damage.add(CUT_OFF_TABLE, line.span)
         elif not gap and _looks_like_row(line.text):
             table.damage.add(UNREADABLE_ROW, line.span)
@@ -120,8 +122,11 @@ def _read_body(table: TorchTable, lines: Iterator[Line], margin: Margin) -> bool
     return False
 
 
-def _row(line: Line) -> LineNode | None:
-    return _GRAMMAR.parse("row", line) if re.search(_UNIT, line.text) else None
+def _row(line: Line, measures: int) -> LineNode | None:
+    """A log line such as `took 1.250s` has a row's form, but too few cells."""
+    node = _GRAMMAR.parse("row", line) if re.search(_UNIT, line.text) else None
+    cells = node.cells if node else ()
+    return node if sum(cell.kind not in TEXT_CELLS for cell in cells) >= measures else None
 
 
 def _report(table: TorchTable, lines: list[Line]) -> None:

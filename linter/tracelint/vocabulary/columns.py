@@ -32,6 +32,7 @@ NAME = "Name"
 OVERLOAD = "Overload Name"
 SHAPES = "Input Shapes"
 STACK = "Source Location"
+TORCH_TEXT = (NAME, OVERLOAD, SHAPES, STACK)
 SELF_CPU = r"Self CPU(?: total)?"
 CPU_TOTAL = r"CPU total"
 CPU_AVERAGE = r"CPU time(?: avg)?"

@@ -3,7 +3,7 @@
 _GAP = r'"?[\s,;|]++"?'
 _UNIT = r"(?: \((?P<unit>\w+)\))?"
 
-NSYS_HEADER = rf'"?Time(?: ?\(%\)(?={_GAP}(?:Total )?Time)|(?={_GAP}Total Time))'
+NSYS_HEADER = rf'"?Time(?: ?\(%\)(?={_GAP}(?:Total Time|Time \())|(?={_GAP}Total Time))'
 NVPROF_HEADER = (
     rf'"?(?:Type{_GAP})?Time\(%\){_GAP}Time{_GAP}Calls{_GAP}Avg{_GAP}Min{_GAP}Max{_GAP}Name'
 )
@@ -20,6 +20,7 @@ STATISTIC = rf"(?:Av(?:g|erage)|Med(?:ian)?|Min(?:imum)?|Max(?:imum)?|StdDev){_U
 GROUP = r"Type|Category"
 GRID = "GridXYZ"
 BLOCK = "BlockXYZ"
+TRANSFER_TITLE = r"Operations?"
 KERNEL_COUNT = "Instances"
 # NVTX and MPI summaries have the columns of CUDA's, and these.
 OTHER_SUMMARY = r"\b(?:Range|Style|Source)\b"
@@ -29,12 +30,13 @@ NVTX_GROUP = r"Range"
 OTHER_GROUP = r"Open(?:ACC|MP)"
 TRANSFER = r"^\[(?:CUDA )?(?:Unified Memory )?mem(?:cpy|(?P<set>set))"
 TIME_TITLE = r"Time ?\(%\)|Total Time.{,40}(?:Calls|Instances|Operations|Count)"
-CUDA_ROW = r"^\W*\d+[.,]\d%?[ ,].{,300}[ ,](?:cu(?:da)?[A-Z]|\[CUDA mem|void |\w+\()|GPU activities"
+SUMMARY_ROW = r'[^|\d]{,40}\d+[.,]\d++%?"?[\s,;]+"?\d'
 NEW_RUN = rb"Profiling result:|nsys (?:profile|nvprof)|Generating '|Processing events|==PROF=="
 
 NCU_KERNEL_LINE = r", (?:Context \d|Stream \d|CC \d|Invocations \d|\d+ invocations)"
-NCU_BLOCK_START = r"Section: |Metric Name |-{5,}"
-NCU_SECTION = r"\s*Section: "
+NCU_BLOCK_MARKERS = (b"Section: ", b"Metric Name ", b"-----")
+NCU_BLOCK_START = b"|".join(NCU_BLOCK_MARKERS).decode()
+NCU_SECTION = "Section: "
 NCU_METRIC_HEADER = r"\s*Metric Name "
 NCU_ADVICE = r"\s*(?:OPT|INF|WRN|ERR) "
 NCU_END = r"\s*(?:==PROF==|```|~~~|\[\d+\] \S+@)"
