@@ -272,11 +272,11 @@ def test_a_real_recording_as_trace_and_as_table(root):
             return loss.item()
 
         x = torch.ones(4, requires_grad=True)
-        x.to(torch.float16)
+        x.flip(0)
         verbose = torch._C._profiler._ExperimentalConfig(verbose=True)
         with torch.profiler.profile(with_stack=True, experimental_config=verbose) as prof:
             step(x)
-            x.to(torch.float64)
+            x.flip(0)
         prof.export_chrome_trace("t.json")
         open("t.txt", "w").write(prof.key_averages(group_by_stack_n=5).table(row_limit=-1))
         """
@@ -288,7 +288,7 @@ def test_a_real_recording_as_trace_and_as_table(root):
         assert marked(source_at(root, profile, "^autograd::engine")) == (5, "loss.backward()")
         assert marked(source_at(root, profile, "^aten::sum")) == (4, "(x * 2).sum()")
     assert (
-        marked(source_at(root, read_profiles(open_path("t.json"))[0], "^aten::_to_copy"))[0] == 13
+        marked(source_at(root, read_profiles(open_path("t.json"))[0], "^aten::flip"))[0] == 13
     )
 
 
