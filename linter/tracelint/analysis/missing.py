@@ -54,6 +54,11 @@ def missing(trace: Trace) -> Missing:
     )
 
 
+def missing_records(profile: Profile) -> Missing | None:
+    """None for a table, and for a trace with no GPU work at all."""
+    return missing(profile) if isinstance(profile, Trace) and busy(profile) else None
+
+
 @per_profile
 def queued_gaps(trace: Trace) -> tuple[Records, Intervals]:
     """The idle time during which the next work had been launched already, and that work."""

@@ -81,6 +81,10 @@ class Profile(ABC):
         matches: Mask = (verdicts > 0)[ids] & (indices >= 0)
         return matches
 
+    def device_of(self, index: int) -> Device | None:
+        """The GPU that a kernel ran on, where its properties were recorded."""
+        return None
+
     @abstractmethod
     def times_us(self, indices: Indices) -> Times:
         """Each record's time, with what is nested in it: host time, or GPU time for GPU work."""
@@ -209,6 +213,7 @@ class Records:
         """Which of `indices` are among these records. NONE is not."""
         member = np.zeros(len(self.profile) + 1, bool)
         member[self.indices] = True
+        member[NONE] = False
         return member[indices]
 
     def where(self, mask: Mask) -> "Records":
@@ -252,4 +257,5 @@ class Records:
 def distinct(values: Indices) -> Indices:
     """Sorted distinct values. `np.unique` imports numpy.ma, which costs more than a small lint."""
     ordered = np.sort(values)
-    return ordered[np.concatenate([[True], ordered[1:] != ordered[:-1]])[: len(ordered)]]
+    new: Mask = np.concatenate([[True], ordered[1:] != ordered[:-1]])
+    return ordered[new[: len(ordered)]]

@@ -11,7 +11,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from tracelint.model.details import Details
-from tracelint.model.hardware import LaunchShape, read_devices
+from tracelint.model.hardware import Device, LaunchShape, read_devices
 from tracelint.model.nesting import innermost_holders, nesting_order
 from tracelint.model.profile import NONE, Indices, Mask, Profile, Records, Times
 from tracelint.source.positions import Span
@@ -71,7 +71,7 @@ class Trace(Profile):
         self._named_ops = columns.named_ops
 
     def per_track(self, value: Callable[[Track], object]) -> tuple[list[Any], Indices]:
-        """The distinct values of a function of ph, cat, pid and tid, and each track's among them."""
+        """The distinct values of a function of ph, cat, pid and tid, and each track's id."""
         ids: dict[object, int] = {}
         column = [ids.setdefault(value(track), len(ids)) for track in self.tracks]
         return list(ids), np.array(column, np.int32)
@@ -180,10 +180,13 @@ class Trace(Profile):
         return self._less_children(nested, self._frame_parents[nested])
 
     def _less_children(self, children: Indices, parents: Indices) -> Times:
-        times = np.bincount(parents, self.times_us(children), len(self)).astype(float, copy=False)
+        times: Times = np.bincount(parents, self.times_us(children), len(self)).astype(
+            float, copy=False
+        )
         np.subtract(self.ends, times, out=times)
         times -= self.starts
-        return np.maximum(times, 0, out=times)
+        np.maximum(times, 0, out=times)
+        return times
 
     def times_us(self, indices: Indices) -> Times:
         return self.ends[indices] - self.starts[indices]
@@ -214,7 +217,10 @@ class Trace(Profile):
         return self.details.shapes(index)
 
     def launch_shape(self, index: int) -> LaunchShape | None:
-        return self.details.launch(index, self.devices.get(self.tracks[self.track_ids[index]][2]))
+        return self.details.launch(index, self.device_of(index))
+
+    def device_of(self, index: int) -> Device | None:
+        return self.devices.get(self.tracks[self.track_ids[index]][2])
 
 
 def starts_and_ends(events: Records) -> tuple[Times, Times]:

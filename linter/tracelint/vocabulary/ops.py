@@ -42,7 +42,7 @@ FILL_OP = _OP + r"(?:fill_|zero_|zeros|ones|full|(?:zeros|ones|full)_like|new_(?
 IN_PLACE_FILL_OP = _OP + r"(?:fill_|zero_)$"
 COPY_OP = _OP + r"copy_$"
 CAST_OP = _OP + r"(?:to|_to_copy|type_as)$"
-LAYOUT_OP = _OP + r"(?:contiguous|reshape|flatten)$"
+LAYOUT_OP = _OP + r"contiguous$"
 ALLOCATING_OP = _OP + r"(?:empty|empty_like|empty_strided|new_empty|resize_)$"
 VIEW_OP = _OP + (
     r"(?:as_strided|view|_unsafe_view|select|slice|narrow|expand|t|transpose|permute|squeeze"
@@ -52,6 +52,9 @@ CONVOLUTION_OP = _OP + r"(?:cudnn|miopen)_convolution|^aten::convolution_backwar
 MATH_ATTENTION_OP = r"^aten::_scaled_dot_product_attention_math"
 BATCHED_MATMUL_OP = _OP + r"(?:bmm|baddbmm)$"
 MATMUL_OP = _OP + r"(?:mm|addmm|bmm|baddbmm|matmul|linear)$"
+PRODUCT_OP = _OP + r"(?:mm|addmm|bmm|baddbmm)$"
+ADAPTIVE_UPDATE_OP = _OP + r"(?:addcdiv_|addcmul_)$"
+FOREACH_COPY_OP = r"^aten::_foreach_copy_"
 SOFTMAX_OP = _OP + r"_softmax$"
 
 SCALAR_READ_OP = _OP + r"(?:item|_local_scalar_dense|is_nonzero|equal|allclose)$"
@@ -62,4 +65,3 @@ DATA_DEPENDENT_OP = _OP + (
 TRANSFER_OP = _OP + r"(?:to|_to_copy|copy_)$"
 
 DOUBLE_TYPE = "double"
-FLOAT_TYPE = "float"

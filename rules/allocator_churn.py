@@ -1,0 +1,83 @@
+from collections.abc import Iterator
+
+from tracelint import Evidence, Finding, GradedRule, Profile
+from tracelint.analysis import allocator_churn, code, counted, duration, listed
+from tracelint.testing import call, flags, kernel, passes, steps, sync
+
+FREES = (
+    "Remove `torch.cuda.empty_cache()` from the loop. If there is none, memory is nearly full: "
+    "lower the batch size, or set `PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True`."
+)
+GROWS = (
+    "The cache is still growing. Keep shapes fixed, do not hold tensors from step to step, or set "
+    "`PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True`."
+)
+PINNED = (
+    "Allocate pinned buffers once and reuse them; do not pin a tensor of a new size in every step."
+)
+
+
+class AllocatorChurn(GradedRule):
+    """Memory is requested from the driver, or returned to it, in step after step.
+
+    ## Why it matters
+
+    PyTorch caches GPU and pinned memory, so a warm step needs neither `cudaMalloc` nor `cudaFree`.
+    Those calls take up to milliseconds, and `cudaFree` also waits for the GPU. They recur when the
+    cache is emptied, when memory is nearly full, or when sizes keep changing.
+
+    ## How to fix it
+
+    ```python
+    # Before
+    for batch in loader:
+        train_step(batch)
+        torch.cuda.empty_cache()
+
+    # After
+    for batch in loader:
+        train_step(batch)
+    ```
+
+    With changing sizes, set `PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True`.
+
+    ## When to ignore it
+
+    In a job's first few steps, while the cache grows to its working size.
+    """
+
+    name = "allocator-churn"
+    needs = Evidence.RUNTIME_CALLS | Evidence.STEPS
+
+    def check(self, profile: Profile) -> Iterator[Finding]:
+        churn = allocator_churn(profile)
+        if churn and (severity := self.grade(profile, churn.calls.time_us, churn.gpu_idle_us)):
+            calls, idle = churn.calls, churn.gpu_idle_us
+            yield self.finding(
+                calls,
+                f"{counted(calls.count, 'call')} of {listed([*map(code, calls.by_name())])} in "
+                f"{counted(churn.steps, 'step')} take {duration(calls.time_us)}."
+                + (f" The GPU idles for {duration(idle)} of that." if idle else ""),
+                fix=PINNED if churn.pinned else FREES if churn.frees else GROWS,
+                severity=severity,
+                recoverable_us=idle,
+            )
+
+    examples = (
+        flags(
+            steps(3, call("cudaMalloc", ms=0.9), kernel(ms=5), sync(), call("cudaFree", ms=0.9)),
+            title="the cache is emptied in every step",
+            severity="warning",
+            says="empty_cache",
+        ),
+        flags(
+            steps(3, call("cudaMalloc", ms=4), kernel(ms=1), call("cudaFree", ms=4)),
+            title="in a table",
+            as_table=True,
+        ),
+        passes(
+            steps(1, call("cudaFree", ms=900), call("cudaMalloc", ms=0.9), kernel(ms=5)),
+            steps(2, kernel(ms=5)),
+            title="the first step creates the context and fills the cache",
+        ),
+    )

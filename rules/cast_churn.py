@@ -1,0 +1,110 @@
+from collections.abc import Iterator
+
+from tracelint import Evidence, Finding, GradedRule, Profile, option
+from tracelint.analysis import conversions, duration, gpu_time, kernel_gain, listed, percent
+from tracelint.testing import flags, kernel, op, passes, steps, upload
+
+DTYPE = (
+    "Keep tensors in one dtype: convert once where the data comes in, and store the weights in the "
+    "dtype that they are used in. `torch.compile` fuses the casts that remain."
+)
+STRIDES = (
+    "Drop `.contiguous()` and `.clone()` calls that nothing needs, and avoid `.reshape()` after a "
+    "transpose. `torch.compile` fuses the copies that remain."
+)
+EITHER = "Look for `.to(dtype)`, `.float()` and `.contiguous()` in the loop. `torch.compile` fuses those that must stay."
+LAYOUT = "Convert the model and its inputs once, with `.to(memory_format=torch.channels_last)`."
+CAST = op("aten::to", op("aten::_to_copy", op("aten::copy_", kernel("elementwise_kernel", ms=2))))
+
+
+class CastChurn(GradedRule):
+    """The GPU spends its time converting tensors between dtypes or layouts.
+
+    ## Why it matters
+
+    A cast or a `.contiguous()` reads and writes a whole tensor and computes nothing. cuDNN adds
+    its own conversions round each half-precision convolution on NCHW tensors. The time is
+    recoverable only while the GPU is the bottleneck.
+
+    ## How to fix it
+
+    ```python
+    # Before: up and down again in every layer.
+    for layer in layers:
+        x = layer(x.half()).float()
+
+    # After
+    x = x.half()
+    for layer in layers:
+        x = layer(x)
+    ```
+
+    For convolutions, convert the model and its inputs to `torch.channels_last`.
+
+    ## When to ignore it
+
+    When the casts keep a sensitive step, such as a softmax or a norm, in FP32.
+    """
+
+    name = "cast-churn"
+    needs = Evidence.GPU_WORK
+
+    least_share = option(0.03, "Share of GPU time that conversions must hold.")
+
+    def check(self, profile: Profile) -> Iterator[Finding]:
+        found, whole = conversions(profile), gpu_time(profile)
+        if not found.time_us or found.time_us < self.least_share * whole:
+            return
+        gain = kernel_gain(profile, found.alone_us)
+        if not (severity := self.grade(profile, found.time_us, gain, on_gpu=True)):
+            return
+        copies = (
+            ("strided copies", STRIDES)
+            if profile.kind == "trace"
+            else ("casts or strided copies", EITHER)
+        )
+        kinds = sorted(
+            [
+                (found.dtype.time_us, found.dtype, "dtype casts", DTYPE),
+                (found.strides_us, found.strides, *copies),
+                (
+                    found.library_layout.time_us,
+                    found.library_layout,
+                    "cuDNN's layout changes",
+                    LAYOUT,
+                ),
+            ],
+            key=lambda kind: -kind[0],
+        )
+        parts = [
+            f"{label} ({duration(time)})"
+            for time, _, label, _ in kinds
+            if time > found.time_us / 10
+        ]
+        yield self.finding(
+            found.dtype | found.strides | found.library_layout,
+            f"{percent(found.time_us, whole)} of GPU time only converts tensors: {listed(parts)}.",
+            fix=kinds[0][3],
+            severity=severity,
+            observed_us=found.time_us,
+            recoverable_us=gain,
+            at=kinds[0][1].longest(),
+        )
+
+    examples = (
+        flags(steps(3, CAST, kernel(ms=10)), title="nested ops count once", count=3, says="6 ms"),
+        flags(steps(3, CAST, kernel(ms=10)), title="in a table", as_table=True),
+        flags(
+            steps(3, kernel("nchwToNhwcKernel", ms=2), kernel(ms=10)),
+            title="cuDNN's layout kernels",
+            says="channels_last",
+        ),
+        passes(
+            steps(3, op("aten::to", op("aten::copy_", upload(ms=2))), kernel(ms=10)),
+            title="a transfer shares the op names",
+        ),
+        passes(
+            steps(3, op("aten::to", kernel("scaled_fp8_quant_kernel", ms=2)), kernel(ms=10)),
+            title="quantisation is real work",
+        ),
+    )

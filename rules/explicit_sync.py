@@ -1,0 +1,88 @@
+from collections.abc import Iterator
+
+from tracelint import Evidence, Finding, GradedRule, Profile, Severity
+from tracelint.analysis import code, counted, duration, explicit_syncs, listed, worth_reporting
+from tracelint.testing import download, flags, host, kernel, op, passes, steps, sync
+
+REMOVE = (
+    "Remove `torch.cuda.synchronize()` (or the stream's or event's) from the loop. Order streams "
+    "with `stream.wait_stream()` or `wait_event()`, and time with `torch.cuda.Event`."
+)
+INSIDE_OP = "{op} synchronizes itself. Call it less often, or look for a variant that does not."
+
+
+class ExplicitSync(GradedRule):
+    """The host waits in a synchronize call, and the GPU idles afterwards.
+
+    ## Why it matters
+
+    The host normally runs ahead of the GPU, which hides its own time. A device, stream or event
+    synchronize gives that lead up: the GPU finishes, and idles until the next kernels are
+    launched. The profiler's closing sync and the sync of a blocking copy are not counted here.
+
+    ## How to fix it
+
+    ```python
+    # Before
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    train_step(batch)
+    torch.cuda.synchronize()
+    times.append(time.perf_counter() - start)
+
+    # After: read the events once the loop is over.
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    start.record()
+    train_step(batch)
+    end.record()
+    events.append((start, end))
+    ```
+
+    ## When to ignore it
+
+    In a benchmark that times each call on purpose, or where the host must read a result.
+    """
+
+    name = "explicit-sync"
+    needs = Evidence.RUNTIME_CALLS | Evidence.GPU_SHARE
+
+    def check(self, profile: Profile) -> Iterator[Finding]:
+        def grade(_: float, idle_us: float | None) -> Severity | None:
+            # Time in a sync is the GPU working. Only the idle time after it is worth a word.
+            return self.grade(profile, 0, idle_us)
+
+        for wait, severity in worth_reporting(explicit_syncs(profile), grade):
+            call = wait.calls.longest().name
+            sites = [part.subject for part in wait.parts] or [wait.site]
+            places = listed([code(site) for site in sites if site != call])
+            idles = "idles" if profile.kind == "trace" else "may idle"
+            yield self.finding(
+                wait.calls,
+                f"{counted(wait.count, 'call')} of {code(call)}{f' in {places}' if places else ''} "
+                f"{'blocks' if wait.count == 1 else 'block'} the host for {duration(wait.blocked_us)}. "
+                f"The GPU {idles} {duration(wait.recoverable_us or 0)} as a result.",
+                fix=INSIDE_OP.format(op=code(wait.site)) if wait.op else REMOVE,
+                subject="several call sites" if wait.parts else wait.site,
+                severity=severity,
+                count=wait.count,
+                observed_us=wait.blocked_us,
+                recoverable_us=wait.recoverable_us,
+                parts=wait.parts,
+            )
+
+    examples = (
+        flags(
+            steps(3, kernel(ms=5), sync(), host(2)),
+            sync(),
+            title="a sync in every step",
+            severity="warning",
+            count=3,
+        ),
+        flags(steps(5, kernel(ms=5), sync("event"), host(2)), title="in a table", as_table=True),
+        passes(steps(3, kernel(ms=5)), sync(), host(5), title="the profiler's closing sync"),
+        passes(steps(3, kernel(ms=50), sync()), sync(), title="no idle time after it"),
+        passes(
+            steps(3, kernel(ms=5), op("aten::item", download(pinned=True)), host(2)),
+            title="the sync that belongs to a copy",
+        ),
+    )

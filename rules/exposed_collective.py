@@ -1,0 +1,86 @@
+from collections.abc import Iterator
+
+from tracelint import Evidence, Finding, Profile, Rule, Severity, option
+from tracelint.analysis import code, duration, exposure, main_op, overview, percent
+from tracelint.testing import flags, kernel, passes, steps, sync
+
+OVERLAP = (
+    "Compare the ranks first: the one that spends least time here is holding up the rest. Then "
+    "overlap it (`async_op=True`, DDP's `bucket_cap_mb`, FSDP prefetch) or send less (BF16 "
+    "gradients, `no_sync()` while accumulating)."
+)
+OWN_STREAM = (
+    "It shares a stream with compute, so nothing can run beside it. Launch it on its own stream "
+    "(`async_op=True`) with independent work after it, or send less."
+)
+ALL_REDUCE = "ncclDevKernel_AllReduce_Sum_f32_RING_LL"
+
+
+class ExposedCollective(Rule):
+    """Communication runs with no compute beside it.
+
+    ## Why it matters
+
+    A collective that overlaps compute is nearly free; one that runs alone adds all of its time to
+    the step. That time includes waiting for the slowest rank, which one rank's trace cannot tell
+    from a slow network. The estimate is capped by the compute that there is to hide it behind.
+
+    ## How to fix it
+
+    ```python
+    # Before
+    dist.all_reduce(stats)
+    features = encoder(batch)
+
+    # After
+    pending = dist.all_reduce(stats, async_op=True)
+    features = encoder(batch)
+    pending.wait()
+    ```
+
+    With DDP, tune `bucket_cap_mb`, compress gradients with a communication hook, and use
+    `no_sync()` while accumulating.
+
+    ## When to ignore it
+
+    When the next computation needs the result, as in tensor parallelism, or when this rank is
+    waiting for a slower one: lint that rank.
+    """
+
+    name = "exposed-collective"
+    needs = Evidence.GPU_WORK | Evidence.TIMELINE
+
+    warn_share = option(0.10, "Exposed share of steady time that makes a warning.")
+    info_share = option(0.05, "Exposed share of steady time that makes an info.")
+
+    def check(self, profile: Profile) -> Iterator[Finding]:
+        found, steady = exposure(profile), overview(profile).steady_us
+        if not found or not found.work or not steady or found.exposed_us < self.info_share * steady:
+            return
+        name, top = next(iter(found.work.by_name().items()))
+        op = main_op(top)
+        yield self.finding(
+            found.work,
+            f"Collectives run with no compute beside them for {duration(found.exposed_us)} of their "
+            f"{duration(found.total_us)} ({percent(found.exposed_us, steady)} of the time), led by "
+            f"{code(name)}{f' from {code(op)}' if op else ''}. That includes waiting for other ranks.",
+            fix=OWN_STREAM if found.same_stream else OVERLAP,
+            severity=Severity.WARNING
+            if found.exposed_us >= self.warn_share * steady
+            else Severity.INFO,
+            observed_us=found.exposed_us,
+            recoverable_us=min(found.exposed_us, found.free_compute_us),
+        )
+
+    examples = (
+        flags(
+            steps(3, kernel(ms=10), sync(), kernel(ALL_REDUCE, ms=5, stream=20), sync()),
+            title="an all-reduce after the compute",
+            severity="warning",
+            count=3,
+        ),
+        passes(
+            steps(3, kernel(ms=10), kernel(ALL_REDUCE, ms=5, stream=20), sync()),
+            title="the same, overlapped",
+        ),
+    )

@@ -1,0 +1,150 @@
+from collections.abc import Iterator
+
+from tracelint import Evidence, Finding, GradedRule, Profile, Severity, option
+from tracelint.analysis import (
+    Fills,
+    Pattern,
+    code,
+    counted,
+    duration,
+    gpu_time,
+    main_op,
+    needless_fills,
+    percent,
+)
+from tracelint.testing import annotation, call, compiled, flags, kernel, op, passes, steps
+
+FIXES = {
+    Pattern.OVERWRITTEN: "If this is the same tensor, create it with `torch.empty()` or "
+    "`empty_like()`, or drop the first fill.",
+    Pattern.BACK_TO_BACK: "If this is the same tensor, keep only the last fill. Otherwise fill them "
+    "together, as views of one buffer or with `torch._foreach_zero_()`.",
+    Pattern.ZERO_GRAD: "Call `optimizer.zero_grad(set_to_none=True)`.",
+    Pattern.GRAPH_REPLAY: "Nothing in your code removes them. Give each call more work, or compile "
+    'without `mode="reduce-overhead"` if the region is only a kernel or two.',
+    Pattern.KERNELS: "Use `torch.empty()` for tensors that are written in full afterwards, and "
+    "create constant ones once, outside the loop.",
+}
+SHAPE = [[4096, 4096]]
+FILL = op("aten::fill_", kernel("FillFunctor<float>", ms=1), shapes=SHAPE)
+ZEROS = op("aten::zeros", op("aten::zero_", FILL, shapes=SHAPE))
+HOST_FILL = op("aten::fill_", ms=0.01)
+
+
+class RedundantFill(GradedRule):
+    """Tensors are filled needlessly, or filling takes much of the time.
+
+    ## Why it matters
+
+    A fill costs a launch and a pass over memory. It is wasted when the next op overwrites the whole
+    tensor, and when `zero_grad` zeroes each gradient where it could drop it. A trace does not say
+    which tensor an op touched, only its shape (with `record_shapes=True`), so check that it is the
+    same one. Without GPU events, the estimate is the fills' host time.
+
+    ## How to fix it
+
+    ```python
+    # Before
+    out = torch.zeros(n, d, device="cuda")
+    out.copy_(result)
+    optimizer.zero_grad(set_to_none=False)
+
+    # After
+    out = torch.empty(n, d, device="cuda")
+    out.copy_(result)
+    optimizer.zero_grad(set_to_none=True)
+    ```
+
+    ## When to ignore it
+
+    When the tensors differ, or the zeros are read, as by an accumulation. Two fills that end a
+    compiled region are CUDA graph replay setting the random generator's seed and offset; they are
+    reported as info.
+    """
+
+    name = "redundant-fill"
+    needs = Evidence.HOST_OPS
+
+    kernel_share = option(0.02, "Share of GPU time from which fill kernels are reported as such.")
+
+    def check(self, profile: Profile) -> Iterator[Finding]:
+        for fills in needless_fills(profile):
+            costly = fills.pattern is Pattern.KERNELS
+            if costly and fills.kernel_us < self.kernel_share * gpu_time(profile):
+                continue
+            severity = self.grade(profile, fills.cost_us, fills.recoverable_us, on_gpu=costly)
+            if not severity:
+                continue
+            replay = fills.pattern is Pattern.GRAPH_REPLAY
+            yield self.finding(
+                fills.ops,
+                _message(profile, fills),
+                fix=FIXES[fills.pattern],
+                subject=fills.pattern.value,
+                severity=Severity.INFO if replay or (costly and fills.by_library) else severity,
+                observed_us=fills.cost_us,
+                recoverable_us=None if replay else fills.recoverable_us,
+            )
+
+    examples = (
+        flags(
+            steps(3, ZEROS, op("aten::copy_", kernel(ms=2), shapes=SHAPE * 2)),
+            title="zeros, zero_ and fill_ are one fill, and a copy overwrites it",
+            severity="warning",
+            count=3,
+            says="same tensor",
+        ),
+        flags(
+            steps(3, HOST_FILL, HOST_FILL, op("aten::mm", ms=0.1)), title="back to back", count=6
+        ),
+        flags(
+            steps(3, annotation("Optimizer.zero_grad#SGD.zero_grad", *[FILL] * 8), kernel(ms=20)),
+            title="zero_grad, one parameter at a time",
+            says="set_to_none=True",
+        ),
+        flags(steps(3, FILL, kernel(ms=9)), title="costly fills in a table", as_table=True),
+        flags(
+            steps(3, compiled(op("aten::copy_", ms=0.05), HOST_FILL, HOST_FILL)),
+            title="CUDA graph replay",
+            severity="info",
+            says="probably not in your code",
+        ),
+        passes(
+            steps(3, ZEROS, op("aten::copy_", kernel(ms=99), shapes=[[8, 4096]] * 2)),
+            title="only a slice is overwritten",
+        ),
+        passes(
+            steps(3, op("aten::mm", call("cudaMemsetAsync"), kernel(ms=1))),
+            title="a library's memset",
+        ),
+        passes(
+            steps(
+                3,
+                op("aten::zero_", kernel("FillFunctor<int>", ms=0.2), shapes=[[64_000_000]]),
+                kernel(ms=0.1),
+            ),
+            title="a benchmarker flushes the L2 cache",
+        ),
+    )
+
+
+def _message(profile: Profile, fills: Fills) -> str:
+    number, cost = counted(fills.ops.count, "fill"), duration(fills.cost_us)
+    match fills.pattern:
+        case Pattern.OVERWRITTEN:
+            return (
+                f"A copy or fill of the same shape comes straight after {number} in "
+                f"{code(fills.ops.longest().name)}. If this is the same tensor, that wastes {cost}."
+            )
+        case Pattern.BACK_TO_BACK:
+            return f"{number} come back to back, step after step, and take {cost}."
+        case Pattern.ZERO_GRAD:
+            return f"`zero_grad` zeroes the gradients one at a time: {number} take {cost}."
+        case Pattern.GRAPH_REPLAY:
+            return (
+                f"{number} come in pairs and take {cost}. They are probably not in your code: CUDA "
+                "graph replay sets the random generator's seed and offset this way."
+            )
+    op = main_op(fills.ops)
+    share = percent(fills.kernel_us, gpu_time(profile))
+    return f"Filling takes {share} of GPU time, in {number}{f', led by {code(op)}' if op else ''}."
