@@ -7,6 +7,16 @@ import re
 from tracelint.model.reading import read_profiles
 from tracelint.source.opening import open_bytes
 
+TABLES = [
+    "synthetic_torch.txt",
+    "recorded_cpu.txt",
+    "synthetic_nsys.txt",
+    "synthetic_nsys.csv",
+    "synthetic_nvprof.txt",
+    "synthetic_ncu.txt",
+    "synthetic_ncu.csv",
+]
+
 
 def read(text, name="profile.txt"):
     return read_profiles(open_bytes(text.encode() if isinstance(text, str) else text, name))

@@ -5,17 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tracelint.source.errors import NotAProfile
-from wrappings import contents, faults, read
-
-TABLES = [
-    "synthetic_torch.txt",
-    "recorded_cpu.txt",
-    "synthetic_nsys.txt",
-    "synthetic_nsys.csv",
-    "synthetic_nvprof.txt",
-    "synthetic_ncu.txt",
-    "synthetic_ncu.csv",
-]
+from wrappings import TABLES, contents, faults, read
 
 
 @pytest.fixture(scope="module")

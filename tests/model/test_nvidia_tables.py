@@ -1,3 +1,5 @@
+import csv
+import io
 import re
 
 import pytest
@@ -69,6 +71,19 @@ def test_other_spellings_of_a_kernel_summary(report):
     (run,) = read(report + "\n")
     assert (figures(run), faults([run])) == ([("kernel", 2, 2.5)], {})
     assert run.rows[0].max_us == pytest.approx(2)
+
+
+@pytest.mark.parametrize("name", ["nsys.csv", "ncu.csv"])
+@pytest.mark.parametrize(
+    ("delimiter", "change"),
+    [(";", list), ("\t", list), (",", lambda row: row[::-1]), (",", lambda row: ["", *row])],
+)
+def test_csv_saved_again_by_a_spreadsheet(text, name, delimiter, change):
+    saved = io.StringIO()
+    csv.writer(saved, delimiter=delimiter).writerows(
+        map(change, csv.reader(io.StringIO(text(name))))
+    )
+    assert contents(read(saved.getvalue())) == contents(read(text(name)))
 
 
 def test_grids_in_nsys_2022():

@@ -107,6 +107,11 @@ def test_a_vendors_own_column_is_kept():
     assert (profile.rows[0].cells["Power W"], profile.rows[0].calls) == ("35", 2)
 
 
+def test_dots_stand_for_removed_columns():
+    profile = table("aten::mm  1.000us  ...  2", titles="Name  Self CPU  ...  # of Calls")
+    assert profile.rows[0].calls == 2
+
+
 def test_every_class():
     profile = table(
         ("ProfilerStep*", 1, 9, 0, 5),
@@ -133,7 +138,7 @@ def test_every_class():
 
 def test_a_hand_written_triton_kernel_is_not_a_label():
     op, kernel = ("_attn_fwd", 1, 1, 7, 7), ("_attn_fwd", 0, 0, 7, 7)
-    assert kinds(table(op, kernel))[1] == "kernel"
+    assert kinds(table(op, kernel)) == ["op", "kernel"]
     assert kinds(table(op, kernel, ("k(int)", 0, 0, 7, 7)))[1:] == ["gpu-annotation", "kernel"]
 
 

@@ -8,17 +8,8 @@ from hypothesis import strategies as st
 
 from tracelint.source import limits
 from tracelint.source.errors import NotAProfile, OverLimit
-from wrappings import CONTAINERS, PREFIXES, WRAPPINGS, contents, faults, read
+from wrappings import CONTAINERS, PREFIXES, TABLES, WRAPPINGS, contents, faults, read
 
-TABLES = [
-    "synthetic_torch.txt",
-    "recorded_cpu.txt",
-    "synthetic_nsys.txt",
-    "synthetic_nsys.csv",
-    "synthetic_nvprof.txt",
-    "synthetic_ncu.txt",
-    "synthetic_ncu.csv",
-]
 EVENTS = [
     {"ph": "X", "cat": "cpu_op", "name": "aten::mm", "pid": 1, "tid": 1, "ts": 1, "dur": 9},
     {"ph": "X", "cat": "kernel", "name": "k<é>(a&)", "pid": 0, "tid": 7, "ts": 5, "dur": 20},

@@ -4,43 +4,33 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from tracelint.model import figures
 from tracelint.model.hardware import LaunchShape
+from tracelint.model.runs import joint_damage, run_ends_between, runs_of
 from tracelint.model.table import Column, Row, Table
 from tracelint.source.text import Source
-from tracelint.syntax.damage import DamageLog
 from tracelint.syntax.ncu_report import Entries, Entry, Metric
 from tracelint.vocabulary import nvidia
 from tracelint.vocabulary.kinds import Kind
 
-_LONGEST_GAP_IN_RUN = 1 << 20
 _ROUNDING = 0.005
 _LARGEST = float(1 << 53)
 
 
 def tables_of(source: Source, found: Sequence[Entries]) -> Iterator[Table]:
-    runs: dict[str, list[list[Entries]]] = defaultdict(list)
-    for entries in found:
-        of_writer = runs[entries.margin]
-        if of_writer and _continues(source, of_writer[-1][-1], entries):
-            of_writer[-1].append(entries)
-        else:
-            of_writer.append([entries])
-    return (_table(source, run) for of_writer in runs.values() for run in of_writer)
+    runs = runs_of(found, lambda entries: entries.margin, partial(_continues, source))
+    return (_table(source, run) for run in runs)
 
 
-def _continues(source: Source, last: Entries, entries: Entries) -> bool:
-    if last.header or entries.header or entries.span.start - last.span.end > _LONGEST_GAP_IN_RUN:
+def _continues(source: Source, run: Sequence[Entries], entries: Entries) -> bool:
+    if run[-1].header or entries.header:
         return False
-    between = source.text.read(last.span.end, entries.span.start)
-    return not re.search(nvidia.NEW_RUN, between) and b"```" not in between
+    return not run_ends_between(source, run[-1].span.end, entries.span.start, at_fence=True)
 
 
 def _table(source: Source, run: Sequence[Entries]) -> Table:
-    damage = DamageLog()
-    for fault in (fault for entries in run for fault in entries.damage.entries()):
-        damage.add(fault.fault, fault.span, fault.count)
     by_device = defaultdict(list)
     entries = [entry for found in run for entry in found.entries]
     for entry in entries:
@@ -54,7 +44,7 @@ def _table(source: Source, run: Sequence[Entries]) -> Table:
         header.span if header else entries[0].heading.span if entries else run[0].span,
         rows,
         columns=[Column(cell.text, cell.span) for cell in header.cells] if header else (),
-        damage=damage.entries(),
+        damage=joint_damage(found.damage for found in run),
         gpu_total_us=sum(row.time_us for row in rows) or None,
     )
 

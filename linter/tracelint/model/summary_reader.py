@@ -1,23 +1,22 @@
 """The API, kernel and memory-time summaries of one nsys or nvprof run, as one Table."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from msgspec import Struct
 
 from tracelint.model import figures
 from tracelint.model.hardware import LaunchShape
+from tracelint.model.runs import joint_damage, run_ends_between, runs_of
 from tracelint.model.table import Column, Row, Table
 from tracelint.model.torch_classes import work_kind
 from tracelint.source.text import Source
-from tracelint.syntax.damage import DamageLog
 from tracelint.syntax.nvidia_summary import Summary
 from tracelint.syntax.table_lines import UNREADABLE_ROW, LineNode
 from tracelint.vocabulary import calls, nvidia, rows
 from tracelint.vocabulary.kinds import Kind
 
-_LONGEST_GAP_IN_RUN = 1 << 20
 _ORDER = {Kind.RUNTIME: 0, Kind.KERNEL: 1, Kind.COPY: 2, Kind.MEMSET: 2}
 
 
@@ -68,30 +67,23 @@ def has_layout(summary: Summary) -> bool:
 
 def tables_of(source: Source, parts: Sequence[Part]) -> Iterator[Table]:
     """One Table for each run."""
-    runs: dict[tuple[str, str], list[list[Part]]] = defaultdict(list)
-    for part in parts:
-        of_writer = runs[part.summary.dialect, part.summary.margin]
-        if of_writer and _continues(source, of_writer[-1], part):
-            of_writer[-1].append(part)
-        else:
-            of_writer.append([part])
-    return (_table(source, run) for of_writer in runs.values() for run in of_writer)
+    runs = runs_of(
+        parts, lambda part: (part.summary.dialect, part.summary.margin), partial(_continues, source)
+    )
+    return (_table(source, run) for run in runs)
 
 
 def _continues(source: Source, run: Sequence[Part], part: Part) -> bool:
     held = set().union(*(earlier.holds for earlier in run))
-    start, stop = run[-1].summary.end, part.summary.header.span.start
-    if held & part.holds or stop - start > _LONGEST_GAP_IN_RUN:
-        return False
-    between = source.text.read(start, stop)
+    # A write-up may fence each summary of one run, and then keeps the profiler's order.
     in_order = max(held, default=0) <= min(part.holds, default=len(_ORDER))
-    return not re.search(nvidia.NEW_RUN, between) and (in_order or b"```" not in between)
+    start, stop = run[-1].summary.end, part.summary.header.span.start
+    return not held & part.holds and not run_ends_between(
+        source, start, stop, at_fence=not in_order
+    )
 
 
 def _table(source: Source, run: Sequence[Part]) -> Table:
-    damage = DamageLog()
-    for entry in (entry for part in run for entry in part.summary.damage.entries()):
-        damage.add(entry.fault, entry.span, entry.count)
     table = [row for part in run for row in part.rows]
     kinds = {row.kind for row in table}
     # Where calls launch kernels that no summary lists, copies alone are not the GPU's work.
@@ -103,7 +95,7 @@ def _table(source: Source, run: Sequence[Part]) -> Table:
         run[0].summary.header.span,
         table,
         columns=[Column(c.text, c.span) for part in run for c in part.summary.header.cells],
-        damage=damage.entries(),
+        damage=joint_damage(part.summary.damage for part in run),
         host_total_us=sum(part.host_us for part in run) if Kind.RUNTIME in kinds else None,
         gpu_total_us=sum(part.gpu_us for part in run) if has_gpu else None,
     )
@@ -172,12 +164,12 @@ class _Layout(Struct):
     def of(cls, summary: Summary) -> "_Layout | None":
         titles = [cell.text for cell in summary.header.cells]
 
-        def column(pattern: str, after: int = -1) -> int | None:
+        def column(pattern: str, taken: int | None = None) -> int | None:
             matches = (i for i, title in enumerate(titles) if re.fullmatch(pattern, title))
-            return next((index for index in matches if index > after), None)
+            return next((index for index in matches if index != taken), None)
 
         share, count, name = column(nvidia.SHARE), column(nvidia.COUNT), column(nvidia.NAME)
-        total = None if share is None else column(nvidia.TOTAL, share)
+        total = column(nvidia.TOTAL, share)
         if share is None or total is None or count is None or name is None:
             return None
         if re.search(nvidia.OTHER_SUMMARY, " ".join(titles)):

@@ -27,15 +27,16 @@ def classed(table: Sequence[Row], titles: Sequence[str], footers: Mapping[str, f
         if not device:
             twins[row.name].append(row)
     device_rows = [row for row, device in zip(table, on_device, strict=True) if device]
-    kernels = {row.name for row in device_rows if re.search(rows.KERNEL_NAME, row.name)}
     kinds = [
         _device_kind(row, twins[row.name], device_rows)
         if device
-        else Kind.OP
-        if row.name in kernels
         else _host_kind(row.name, namespaced)
         for row, device in zip(table, on_device, strict=True)
     ]
+    kernels = {row.name for row, kind in zip(table, kinds, strict=True) if kind is Kind.KERNEL}
+    for index, row in enumerate(table):
+        if kinds[index] is Kind.ANNOTATION and row.name in kernels:
+            kinds[index] = Kind.OP
     _find_labels_by_excess(table, kinds, device_footer(footers))
     return [replace(row, kind=kind) for row, kind in zip(table, kinds, strict=True)]
 

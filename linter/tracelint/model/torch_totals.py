@@ -31,7 +31,7 @@ def totalled(table: list[Row], titles: Sequence[str], footers: Mapping[str, floa
     if used_device and _timed_with_events(table, titles):
         return Totals([_without_device_time(row) for row in table], host, None, False)
     gpu = _less_annotations(table, footer) if footer and footer > 0 else None
-    give_span = bool(host) and (bool(gpu) or not used_device)
+    give_span = bool(table and host) and (bool(gpu) or not used_device)
     if host and host > _MOST_THREAD_OVERLAP * (gpu or 0.0) and _threads_overlap(table, host):
         give_span = False
     return Totals([_credible(row, gpu) for row in table], host, gpu, give_span)

@@ -91,7 +91,7 @@ def _json_strings(source: Source) -> Iterator[Piece]:
 def _is_printed(string: re.Match[bytes]) -> bool:
     """Not a short value, such as a stream's name or a time, that lies between lines of output."""
     before = string.string[max(0, string.start() - 4) : string.start()]
-    return not before.rstrip().endswith(b":") or b" " in string[1] or b"\\" in string[1]
+    return not before.rstrip().endswith(b":") or not re.fullmatch(rb"[\w:.+/-]*", string[1])
 
 
 def _python_strings(source: Source) -> Iterator[Piece]:

@@ -11,7 +11,7 @@ from tracelint.source.margins import LONGEST_PREFIX, Margin
 from tracelint.source.positions import Span
 from tracelint.source.text import Source
 from tracelint.syntax.damage import DamageLog
-from tracelint.syntax.nvidia_csv import parse_record, separators
+from tracelint.syntax.nvidia_csv import first_field, parse_record, separators
 from tracelint.syntax.table_lines import (
     CUT_OFF_TABLE,
     LONGEST_INTERRUPTION,
@@ -143,13 +143,15 @@ def _read_metrics(found: Entries, entry: Entry, lines: Iterator[Line]) -> None:
 
 def parse_csv(source: Source, line: Line) -> Entries | None:
     """The entries under this line, if it is the header of ncu's CSV."""
-    start = re.search(nvidia.NCU_CSV_HEADER, line.text[:LONGEST_PREFIX])
-    csv = separators(line.part(start.start())) if start else None
-    if start is None or csv is None:
+    title = re.search(nvidia.NCU_CSV_HEADER, line.text[:LONGEST_PREFIX])
+    if title is None:
         return None
-    margin = Margin.of(source, line, start.start()) or Margin()
-    header = parse_record(csv, margin.inside_from(line, start.start()))
-    if header is None or nvidia.KERNEL_NAME not in (cell.text for cell in header.cells):
+    start = first_field(line, title.start())
+    margin = Margin.of(source, line, start) or Margin()
+    csv = separators(line.part(start)) or "tabs"
+    header = parse_record(csv, margin.inside_from(line, start))
+    titles = {cell.text for cell in header.cells} if header else set()
+    if header is None or not titles >= {nvidia.KERNEL_NAME, nvidia.PROCESS}:
         return None
     found = Entries(margin.pattern, header.span, header, [], DamageLog())
     reader, gap = _CsvReader(found, header, csv), 0
@@ -160,7 +162,9 @@ def parse_csv(source: Source, line: Line) -> Entries | None:
             or gap > LONGEST_INTERRUPTION
         ):
             break
-        if reader.read(row):
+        if not row.text.strip('",; \t') and row.ended:
+            gap += 1
+        elif reader.read(row):
             found.span, gap = Span(header.span.start, row.span.end), 0
         elif re.search(r'^\s*"?\d+"?[,;]"?\d|"[,;]".*"[,;]"', row.text) or (
             not row.ended and not gap and row.text.lstrip().startswith('"')
@@ -180,11 +184,16 @@ class _CsvReader:
         self._titles = [cell.text for cell in header.cells]
         self._value = next((title for title in nvidia.METRIC_VALUE if title in self._titles), None)
         self._long = self._value is not None and nvidia.METRIC_NAME in self._titles
-        last = nvidia.SECTION_NAME if nvidia.SECTION_NAME in self._titles else nvidia.METRIC_NAME
-        self._kernel_width = self._titles.index(last) if self._long else len(self._titles)
-        self._least_width = self._titles.index(self._value or "") + 1 if self._long else 0
+        of_metric = (nvidia.SECTION_NAME, nvidia.METRIC_NAME, nvidia.METRIC_UNIT, self._value)
+        metric = [index for index, title in enumerate(self._titles) if title in of_metric]
+        kernel = [self._titles.index(title) for title in (nvidia.KERNEL_NAME, nvidia.PROCESS)]
+        self._of_metric = of_metric
+        # ncu leaves out the empty fields that follow a metric's value.
+        self._least_width = max(metric + kernel) + 1 if self._long else len(self._titles)
+        self._kernel_width = metric[0] if self._long and max(kernel) < metric[0] else 0
         self._units: dict[str, str] = {}
         self._kernel_text = ""
+        self._identity: list[str] = []
 
     def read(self, line: Line) -> bool:
         # A kernel's lines all start alike, and parsing that part once is five times faster.
@@ -192,18 +201,16 @@ class _CsvReader:
         skipped = self._kernel_width if known else 0
         node = parse_record(self._csv, line.part(len(self._kernel_text)) if known else line)
         width = skipped + len(node.cells) if node else 0
-        if node is None or not max(self._kernel_width, self._least_width) <= width:
+        if node is None or width < self._least_width:
             return False
         if any(cell.text for cell in node.cells[len(self._titles) - skipped :]):
             return False
         cells = dict(zip(self._titles[skipped:], node.cells, strict=False))
-        if not known and not cells[self._titles[0]].text.isdecimal():
-            if self._long or self._entries or cells[self._titles[0]].text:
-                return False
-            self._units = {title: cell.text for title, cell in cells.items()}
-            return True
         if not known:
-            if nvidia.KERNEL_NAME not in cells:
+            if not cells[nvidia.PROCESS].text and not self._long and not self._entries:
+                self._units = {title: cell.text for title, cell in cells.items()}
+                return True
+            if not cells[nvidia.PROCESS].text.isdecimal():
                 return False
             self._start_entry(line, node, cells)
         if self._long:
@@ -213,16 +220,19 @@ class _CsvReader:
     def _start_entry(self, line: Line, node: LineNode, cells: dict[str, Cell]) -> None:
         metrics = {
             title: Metric(self._units.get(title, ""), cell.text, cell.span)
-            for title, cell in islice(cells.items(), self._kernel_width)
+            for title, cell in cells.items()
+            if cell.text and not (self._long and title in self._of_metric)
         }
         device, count = (
             cells[t].text if t in cells else "" for t in (nvidia.DEVICE, nvidia.INVOCATIONS)
         )
         entry = Entry(node, cells[nvidia.KERNEL_NAME], metrics, device, count)
-        previous = self._entries[-1].metrics.get(nvidia.ID) if self._entries else None
-        if previous is None or nvidia.ID not in cells or previous.value != cells[nvidia.ID].text:
+        # A per-kernel summary has no ID.
+        identity = [cells[title].text for title in nvidia.ENTRY_KEY if title in cells]
+        if identity != self._identity or not self._long:
             self._entries.append(entry)
-        if self._long:
+        self._identity = identity
+        if self._kernel_width:
             length = node.cells[self._kernel_width].span.start - line.start
             text = line.text.encode("utf-8", "surrogateescape")[:length]
             self._kernel_text = text.decode("utf-8", "surrogateescape").removesuffix('"')

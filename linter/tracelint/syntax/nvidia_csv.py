@@ -4,7 +4,12 @@ from tracelint.source.lines import Line
 from tracelint.source.positions import Span
 from tracelint.syntax.table_lines import Cell, LineGrammar, LineNode
 
-_GRAMMAR = LineGrammar("nvidia_csv", ("commas", "semicolons"))
+_GRAMMAR = LineGrammar("nvidia_csv", ("commas", "semicolons", "tabs"))
+
+
+def first_field(header: Line, title: int) -> int:
+    """Where a header starts, given a title in it. A spreadsheet may have put others before it."""
+    return 0 if header.text[:title].rstrip('" ').endswith((",", ";")) else title
 
 
 def separators(header: Line) -> str | None:
@@ -21,7 +26,7 @@ def parse_record(start: str, line: Line) -> LineNode | None:
         return None
     cells = [Cell("FIELD", "", Span(node.span.start, node.span.start))]
     for token in node.cells:
-        if token.kind in ("COMMA", "SEMICOLON"):
+        if token.kind in ("COMMA", "SEMICOLON", "TAB"):
             cells.append(Cell("FIELD", "", Span(token.span.end, token.span.end)))
         elif token.kind == "QUOTED":
             text = token.text[1:-1].replace('""', '"').strip()

@@ -12,7 +12,7 @@ from tracelint.source.margins import LONGEST_PREFIX, Margin
 from tracelint.source.positions import Span
 from tracelint.source.text import Source
 from tracelint.syntax.damage import DamageLog
-from tracelint.syntax.nvidia_csv import parse_record, separators
+from tracelint.syntax.nvidia_csv import first_field, parse_record, separators
 from tracelint.syntax.table_lines import (
     CUT_OFF_TABLE,
     LONGEST_INTERRUPTION,
@@ -56,11 +56,11 @@ def parse_summary(source: Source, line: Line) -> Summary | None:
     nvprof = re.search(nvidia.NVPROF_HEADER, head)
     if not (found := nvprof or re.search(nvidia.NSYS_HEADER, head)):
         return None
-    titles = line.part(found.start())
-    boxed = "|" in titles.text.rstrip("| ")
-    width = head.rfind("|", 0, found.start()) if boxed else found.start()
+    start = first_field(line, found.start())
+    boxed = "|" in line.text[start:].rstrip("| ")
+    width = head.rfind("|", 0, start) if boxed else start
     margin = Margin.of(source, line, max(0, width)) or Margin()
-    titles = margin.inside_from(line, found.start())
+    titles = margin.inside_from(line, start)
     if boxed and not any(
         re.match(_BOX_RULE, (margin.inside(below) or below).text)
         for below in islice(margin.lines_after(source, line), 1)

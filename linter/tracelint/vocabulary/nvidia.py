@@ -3,11 +3,16 @@
 _GAP = r'"?[\s,;|]++"?'
 _UNIT = r"(?: \((?P<unit>\w+)\))?"
 
-NSYS_HEADER = rf'"?Time(?: ?\(%\)(?={_GAP}(?:Total Time|Time \())|(?={_GAP}Total Time))'
+NSYS_HEADER = (
+    rf'"?Time(?: ?\(%\)(?={_GAP}(?:Total Time|Time \())|(?={_GAP}Total Time))'
+    r'|(?<![^,;"])Total Time \(\w+\)(?="?(?:[,;]|$))'
+)
 NVPROF_HEADER = (
     rf'"?(?:Type{_GAP})?Time\(%\){_GAP}Time{_GAP}Calls{_GAP}Avg{_GAP}Min{_GAP}Max{_GAP}Name'
 )
-NCU_CSV_HEADER = rf'"?(?:ID|Process ID){_GAP}Process (?:ID|Name){_GAP}'
+NCU_CSV_HEADER = (
+    rf'"?(?:ID|Process ID){_GAP}Process (?:ID|Name){_GAP}|(?<![^,;"])Kernel Name"?(?:[,;]|$)'
+)
 
 SHARE_TITLE = r"Time ?\(%\)"
 # As copied from the Nsight Systems window, the title has no percent sign.
@@ -52,6 +57,7 @@ PROCESS = "Process ID"
 KERNEL_NAME = "Kernel Name"
 DEVICE = "Device"
 INVOCATIONS = "Invocations"
+ENTRY_KEY = (ID, PROCESS, KERNEL_NAME, DEVICE, "Grid Size", "Block Size")
 SECTION_NAME = "Section Name"
 METRIC_NAME = "Metric Name"
 METRIC_UNIT = "Metric Unit"

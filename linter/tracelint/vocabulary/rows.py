@@ -13,7 +13,7 @@ HOST_NAME = r"^(?:aten|prims?|c10d|_c10d_functional|autograd|torch::autograd|pro
 KERNEL_NAME = (
     r"^(?:void|std::enable_if|__nv|_Z)|^[\w:]+(?:<.*|\([\w:<( ]*[*,&].*|\((?:int|float|long|)\))$"
     r"|[Kk]ernel|gemm|gemv|^(?:volta|turing|ampere|maxwell|hopper|sm\d+|nvjet|cutlass|cudnn|fmha)"
-    r"|^(?:triton_|Cijk_|nccl[A-Z]|miopen|MIOpen|igemm|ck::|at::)"
+    r"|^(?:triton_|Cijk_|nccl[A-Z]|miopen|MIOpen|igemm|ck::|at::|__amd)|\.kd\b"
 )
 _LABEL_WORD = (
     r"(?:forward|backward|fwd|bwd|step|train(?:ing)?|inference|infer|model|loss|optimizer|pass"
