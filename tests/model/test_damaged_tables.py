@@ -1,4 +1,5 @@
 import textwrap
+import zlib
 
 import pytest
 from hypothesis import given, settings
@@ -61,6 +62,13 @@ def test_a_count_that_lost_a_digit_is_not_read(files):
     data = files["synthetic_torch.txt"]
     (table,) = read(data[: data.rindex(b"30\n") + 1])
     assert (len(table), faults([table])) == (10, {"cut-off": 1})
+
+
+def test_a_gzip_stream_cut_between_rows_is_reported(files):
+    packer = zlib.compressobj(wbits=31)
+    lines = files["synthetic_torch.txt"].splitlines(keepends=True)
+    (table,) = read(packer.compress(b"".join(lines[:6])) + packer.flush(zlib.Z_SYNC_FLUSH))
+    assert (len(table), faults([table])) == (3, {"cut-off": 1})
 
 
 def test_a_wrapped_row_is_reported_at_its_line(files):

@@ -10,7 +10,7 @@ from tracelint.source.lines import Line, lines_with
 from tracelint.source.positions import Span
 from tracelint.source.text import Source
 from tracelint.syntax.damage import Damage
-from tracelint.syntax.table_lines import UNREADABLE_HEADER
+from tracelint.syntax.table_lines import CUT_OFF_TABLE, UNREADABLE_HEADER
 from tracelint.vocabulary import columns, nvidia
 
 MARKERS = (*columns.TORCH_MARKERS, *columns.NVIDIA_MARKERS)
@@ -38,7 +38,16 @@ def find_tables(source: Source, start: int = 0, stop: int | None = None) -> list
     if tables and unreadable:
         lost = Damage(UNREADABLE_HEADER, min(unreadable), len(unreadable))
         tables[0].damage = [*tables[0].damage, lost]
+    if tables and stop is None and source.cut_off:
+        _note_cut(source, tables[-1])
     return tables
+
+
+def _note_cut(source: Source, table: Table) -> None:
+    """A gzip stream shows that it was cut, even between two rows."""
+    if all(damage.fault != CUT_OFF_TABLE for damage in table.damage):
+        end = source.text.size()
+        table.damage = [*table.damage, Damage(CUT_OFF_TABLE, Span(end - 1, end), 1)]
 
 
 def _torch_tables(source: Source, marked: Sequence[Line]) -> tuple[list[Table], list[Span]]:
