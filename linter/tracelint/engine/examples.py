@@ -1,6 +1,7 @@
-"""A small profile that a rule must flag or must pass."""
+"""A small profile that a rule must flag or must pass, and what came of running it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from msgspec import Struct
 
@@ -15,3 +16,20 @@ class Example(Struct, frozen=True, kw_only=True):
     says: str | None = None
     """Text that the top finding's message or fix must hold."""
     options: dict[str, object] = {}
+
+
+class Failure(Struct, frozen=True):
+    title: str
+    line: int
+    expected: str
+    found: Sequence[str]
+    notes: Sequence[str] = ()
+    broken: bool = False
+    """The example could not be built, or the rule crashed."""
+
+
+class Outcome(Struct, frozen=True):
+    rule: str
+    path: Path
+    examples: int
+    failures: Sequence[Failure]

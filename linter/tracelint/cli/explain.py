@@ -1,0 +1,27 @@
+"""`tracelint explain`."""
+
+import click
+
+from tracelint.cli.commands import CLEAN
+from tracelint.cli.options import with_settings
+from tracelint.cli.rules import linter_here
+from tracelint.cli.terminal import print_lines, terminal_width
+from tracelint.engine.linter import Settings
+from tracelint.engine.toml_files import ConfigError, did_you_mean
+from tracelint.report.rule_pages import explanation_lines
+
+
+@click.command()
+@click.argument("name", metavar="RULE")
+@with_settings
+def explain(name: str, settings: Settings) -> int:
+    """Show a rule's documentation and options."""
+    linter = linter_here(settings)
+    known = linter.catalogue.rules
+    if name not in known:
+        hint = did_you_mean(name, known) or " `tracelint rules` lists them."
+        raise ConfigError(f"unknown rule `{name}`.{hint}")
+    configured = linter.config.keys.rules.get(name, {})
+    enabled = any(rule.name == name for rule in linter.rules)
+    print_lines(explanation_lines(known[name], configured, enabled, terminal_width()))
+    return CLEAN

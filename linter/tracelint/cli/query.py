@@ -1,0 +1,70 @@
+"""`tracelint query`."""
+
+import sys
+from functools import partial
+
+import click
+
+from tracelint.cli.commands import CLEAN
+from tracelint.cli.terminal import ProgressBar, print_error, print_lines, terminal_width
+from tracelint.model.profile import Profile
+from tracelint.model.reading import read_profiles
+from tracelint.report.styled import Line
+from tracelint.source.errors import NotAProfile, TracelintError, Unreadable
+from tracelint.source.opening import open_path, open_stream
+
+
+@click.command()
+@click.argument("jsonpath")
+@click.argument("path")
+def query(jsonpath: str, path: str) -> int:
+    """Try a rule's JSONPath on a profile.
+
+    Shows the matches, their totals and their fields. Start with '$.traceEvents[*]' for a trace,
+    or '$.rows[*]' for a table. PATH may be - for standard input.
+    """
+    try:
+        print_lines(_answer(jsonpath, path))
+    except (NotAProfile, Unreadable) as problem:
+        raise TracelintError(f"{path} {problem}") from problem
+    return CLEAN
+
+
+def _answer(jsonpath: str, path: str) -> list[Line]:
+    # `tracelint --help` imports every command, and should not wait for jsonpath-ng.
+    from tracelint.engine.jsonpath.conditions import PathError
+    from tracelint.engine.jsonpath.doubts import doubts_about
+    from tracelint.engine.jsonpath.matching import matcher
+    from tracelint.engine.jsonpath.parsing import parse_path
+    from tracelint.engine.jsonpath.views import view_of
+    from tracelint.report.query_results import match_lines
+
+    try:
+        parsed = parse_path(jsonpath)
+    except PathError as problem:
+        shell = " Did the shell expand `$`?" if "$" not in jsonpath else ""
+        raise TracelintError(f"{problem}{shell}") from problem
+    profiles = _read(path)
+    fitting = [each for each in profiles if view_of(each).collection == parsed.collection]
+    if not fitting:
+        start = "$.rows" if profiles[0].kind == "table" else "$.traceEvents"
+        raise TracelintError(f"{path} is a {profiles[0].kind}: start the path with `{start}`.")
+    lines: list[Line] = []
+    remarks = list(parsed.warnings)
+    for profile in fitting:
+        line = profile.source.locate(profile.header).line
+        title = f"{path}:{line}" if len(profiles) > 1 else path
+        lines += [[], *match_lines(title, matcher(profile).matches(parsed), terminal_width())]
+        remarks += doubts_about(parsed, matcher(profile))
+    for doubt in dict.fromkeys(remark.problem for remark in remarks):
+        print_error(doubt, "warning")
+    return lines[1:]
+
+
+def _read(path: str) -> list[Profile]:
+    source = open_stream(sys.stdin.buffer, path) if path == "-" else open_path(path)
+    with ProgressBar() as bar:
+        profiles = read_profiles(source, partial(bar.show, path))
+    if any(profile.damage for profile in profiles):
+        print_error(f"{path} is damaged, so records may be missing; lint it to see how.", "warning")
+    return profiles

@@ -1,0 +1,27 @@
+"""`tracelint rules`."""
+
+import click
+
+from tracelint.cli.commands import CLEAN
+from tracelint.cli.options import with_settings
+from tracelint.cli.terminal import print_error, print_lines, terminal_width
+from tracelint.engine.linter import Linter, Linters, Settings
+from tracelint.report.rule_pages import catalogue_lines
+
+
+@click.command()
+@with_settings
+def rules(settings: Settings) -> int:
+    """List the built-in rules and your team's."""
+    linter = linter_here(settings)
+    enabled = {rule.name for rule in linter.rules}
+    print_lines(catalogue_lines(linter.catalogue.rules, enabled, terminal_width()))
+    return CLEAN
+
+
+def linter_here(settings: Settings) -> Linter:
+    """The working folder's, with any warnings about its rules printed."""
+    linter = Linters(settings).for_file(None)
+    for warning in linter.catalogue.warnings:
+        print_error(str(warning), "warning")
+    return linter

@@ -1,0 +1,82 @@
+"""One field of many records."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from msgspec import UNSET, Struct
+
+from tracelint.model.profile import Indices, Mask, Times
+
+ABSENT: Any = UNSET
+EXACT_BELOW = float(1 << 53)
+
+
+class Coded(Struct, frozen=True):
+    """Each record's value is `values[id]`, so that a test runs once for each distinct value."""
+
+    values: Sequence[Any]
+    ids: Indices
+
+    def coded(self) -> "Coded":
+        return self
+
+    def compacted(self) -> "Coded":
+        """With only the values that are used."""
+        used = np.zeros(len(self.values), bool)
+        used[self.ids] = True
+        kept = np.flatnonzero(used).tolist()
+        return Coded(
+            [self.values[i] for i in kept], (np.cumsum(used, dtype=np.int32) - 1)[self.ids]
+        )
+
+    def where(self, test: Callable[[Any], object]) -> Mask:
+        used = np.zeros(len(self.values), bool)
+        used[self.ids] = True
+        asked = np.flatnonzero(used).tolist()
+        used[asked] = [bool(test(self.values[i])) for i in asked]
+        return used[self.ids]
+
+    def present(self) -> Mask:
+        return self.where(lambda value: value is not ABSENT)
+
+    def numbers(self) -> Times | None:
+        """NaN where absent. None if some value is not a number that a float holds exactly."""
+        used = self.compacted()
+        if not all(v is ABSENT or (type(v) in (int, float) and _exact(v)) for v in used.values):
+            return None
+        return np.array([np.nan if v is ABSENT else v for v in used.values], float)[used.ids]
+
+
+class Numeric(Struct, frozen=True):
+    """Times, of which nearly all differ. NaN where absent."""
+
+    times: Times
+
+    def coded(self) -> Coded:
+        values, ids = np.unique(self.times, return_inverse=True)
+        return Coded([ABSENT if value != value else value for value in values.tolist()], ids)
+
+    def present(self) -> Mask:
+        return ~np.isnan(self.times)
+
+    def numbers(self) -> Times:
+        return self.times
+
+
+Column = Coded | Numeric
+
+
+def combined(columns: Sequence[Coded]) -> Coded:
+    """A column of tuples, one value from each."""
+    first = columns[0].compacted()
+    tuples, ids = [(value,) for value in first.values], first.ids
+    for column in columns[1:]:
+        width = max(len(column.values), 1)
+        pairs, ids = np.unique(ids.astype(np.int64) * width + column.ids, return_inverse=True)
+        tuples = [(*tuples[p // width], column.values[p % width]) for p in pairs.tolist()]
+    return Coded(tuples, ids)
+
+
+def _exact(number: float) -> bool:
+    return abs(number) < EXACT_BELOW

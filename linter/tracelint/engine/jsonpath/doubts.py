@@ -1,0 +1,123 @@
+"""Signs, in one profile, that a path does not do what its author meant."""
+
+from collections.abc import Iterator
+
+from jsonpath_ng import JSONPath
+
+from tracelint.analysis.wording import counted
+from tracelint.engine.jsonpath.columns import ABSENT
+from tracelint.engine.jsonpath.conditions import Query, Remark, Term, terms_of
+from tracelint.engine.jsonpath.fields import (
+    ANNOTATION,
+    NAME,
+    OP,
+    Key,
+    is_derived,
+    nearest_key,
+    spelt,
+    usual_keys,
+)
+from tracelint.engine.jsonpath.matching import Matcher
+from tracelint.engine.jsonpath.traps import TYPE_NAMES, json_type
+from tracelint.engine.jsonpath.views import View
+from tracelint.engine.toml_files import did_you_mean
+from tracelint.model.profile import Indices
+from tracelint.vocabulary.kinds import Kind
+from tracelint.vocabulary.names import short_name
+
+
+def doubts_about(query: Query, matcher: Matcher) -> Iterator[Remark]:
+    view, matches = matcher.view, matcher.matches(query).indices
+    terms = list(terms_of(query.condition))
+    tried = dict(matcher.plan(query).open_terms)
+    tested_for = {term.key for term in terms if term.operator in (None, "!")}
+    said = set()
+    for term in terms:
+        if any(warning.offset == term.offset for warning in query.warnings):
+            continue
+        indices = tried.get(term, view.profile.select().indices)
+        problems = [_unknown_value(term, view)] if not len(matches) else []
+        if term in tried or view.collection == "rows" or not len(matches):
+            problems += [absence_of(key, view, indices) for key in term.keys]
+            problems.append(_wrong_type(term, view, indices))
+        if not tested_for.issuperset(term.keys):
+            problems.append(_matched_by_absence(term, view, matches))
+        if (problem := next(filter(None, problems), None)) and problem not in said:
+            said.add(problem)
+            yield Remark(problem, term.offset)
+
+
+def absence_of(key: Key, view: View, indices: Indices) -> str | None:
+    """A sentence, if none of these records has the key."""
+    worked_out = view.collection == "events" and is_derived(key, view.collection)
+    if not key or worked_out or not len(indices) or view.column(key, indices).present().any():
+        return None
+    noun, name = view.collection.removesuffix("s"), view.profile.source.name
+    which = "" if len(indices) == len(view.profile) else " that passes the other tests"
+    problem = f"no {noun} in {name}{which} has `{spelt(key)}`."
+    offered = [sample.key for sample in view.samples(indices)]
+    # A key that is spelt right needs a near miss to be worth a suggestion.
+    meant = nearest_key(key, offered, 0.9 if key in usual_keys(view.collection) else 0.7)
+    hint = f"Did you mean `{spelt(meant)}`?" if meant else "`tracelint query` lists the fields."
+    return f"{problem} {hint}"
+
+
+def _wrong_type(term: Term, view: View, indices: Indices) -> str | None:
+    wanted = json_type(term.value)
+    if not term.key or wanted not in TYPE_NAMES or view.cost(term.key) == 1:
+        return None
+    if view.collection == "events" and term.key == ("dur",):
+        return None
+    values = view.column(term.key, indices).coded().compacted().values
+    found = [json_type(value) for value in values if value is not ABSENT]
+    if not found or wanted in found:
+        return None
+    field, held = spelt(term.key), TYPE_NAMES.get(found[0], "an object or null")
+    hint = ""
+    if found[0] is list:
+        hint = f" `{field}[0]` is its first item, and `{field}[*]` any."
+    elif view.collection == "rows" and wanted is float:
+        hint = " Cells are as printed; `@.time_us`, `@.self_us` and `@.calls` are numbers."
+    return f"in {view.profile.source.name}, `{field}` is {held} and not {TYPE_NAMES[wanted]}.{hint}"
+
+
+def _matched_by_absence(term: Term, view: View, matches: Indices) -> str | None:
+    between_fields = isinstance(term.value, JSONPath) and term.operator in ("==", "<=", ">=")
+    if not term.key or term.key == ANNOTATION or not (term.operator == "!=" or between_fields):
+        return None
+    lacking = matches
+    for key in term.keys:
+        lacking = lacking[~view.column(key, lacking).present()]
+    if not len(lacking):
+        return None
+    records = counted(len(lacking), view.collection.removesuffix("s"))
+    fields = " or ".join(f"`{spelt(key)}`" for key in term.keys)
+    return (
+        f"`{term.operator}` also holds for {records} in {view.profile.source.name} with no "
+        f"{fields}. Put `{spelt(term.key)} &&` before it to leave them out."
+    )
+
+
+def _unknown_value(term: Term, view: View) -> str | None:
+    """Most names are rightly missing from a profile. An annotation is the team's own."""
+    profile, value = view.profile, term.value
+    if term.operator != "==" or not isinstance(value, str):
+        return None
+    if term.key == ANNOTATION and view.collection == "events":
+        names = profile.select(Kind.ANNOTATION).by_name()
+        problem = f"no annotation in {profile.source.name} is named `{value}`."
+        return None if value in names else problem + did_you_mean(value, names)
+    if term.key in (NAME, OP):
+        known = list(profile.names)
+    elif term.key == ("cat",):
+        known = list(view.column(term.key, profile.select().indices).coded().values)
+    else:
+        return None
+    if value in known:
+        return None
+    for other in (name for name in known if isinstance(name, str)):
+        if value.lower() in (other.lower(), other.lower().partition("::")[2]):
+            return f"{profile.source.name} spells `{value}` as `{other}`."
+        if value in other and value == short_name(other):
+            return f"in {profile.source.name}, `{value}` is only part of a name. Use `=~`."
+    return None

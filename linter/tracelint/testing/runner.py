@@ -1,0 +1,147 @@
+"""Runs a rule on its examples."""
+
+import ast
+import re
+import traceback
+from collections.abc import Iterator
+from contextlib import suppress
+
+from tracelint.analysis.wording import code, counted, listed
+from tracelint.engine.examples import Example, Failure, Outcome
+from tracelint.engine.loading import LoadedRule
+from tracelint.engine.rule import Rule, options_of
+from tracelint.engine.toml_files import did_you_mean
+from tracelint.model.finding import Finding
+from tracelint.model.profile import Profile
+from tracelint.model.reading import read_profiles
+from tracelint.source.errors import TracelintError
+from tracelint.source.opening import open_bytes
+
+_NAME = "the example"
+
+
+def run_examples(loaded: LoadedRule) -> Outcome:
+    """With each rule's defaults, whatever the config says."""
+    examples = list(_examples(loaded))
+    failures = []
+    for number, (example, line) in enumerate(examples, 1):
+        if failure := _failure(loaded, example, line, example.title or f"example {number}"):
+            failures.append(failure)
+    kinds = {example.must_flag for example, _ in examples}
+    if lacking := [
+        word for word, kind in (("flags", True), ("passes", False)) if kind not in kinds
+    ]:
+        form = "`[[{}]]`" if loaded.path.suffix == ".toml" else "`{}(...)` in `examples`"
+        wanted = " and ".join(f"one {form.format(word)}" for word in lacking)
+        failures.append(Failure("examples", loaded.line, f"at least {wanted}", ["none"]))
+    return Outcome(loaded.rule.name, loaded.path, len(examples), failures)
+
+
+def _failure(loaded: LoadedRule, example: Example, line: int, title: str) -> Failure | None:
+    expected = _expectation(example)
+    try:
+        rule = _configured(loaded.rule, example)
+        profiles = read_profiles(open_bytes(example.content(), _NAME))
+    except Exception as problem:
+        reason = f"it {problem}" if isinstance(problem, TracelintError) else str(problem)
+        return Failure(title, line, expected, [f"a faulty example: {reason}"], broken=True)
+    try:
+        reasons = [rule.unjudgeable(profile) for profile in profiles]
+        judged = [profile for profile, why in zip(profiles, reasons, strict=True) if not why]
+        findings = sorted(
+            (f for profile in judged for f in _checked(rule, profile)), key=Finding.rank
+        )
+        if judged and _is_met(example, findings):
+            return None
+        notes = [doubt for profile in judged for doubt in rule.doubts(profile)]
+    except (Exception, SystemExit) as crash:
+        frames = traceback.extract_tb(crash.__traceback__)
+        lines = [f.lineno for f in frames if f.filename == str(loaded.path) and f.lineno]
+        found = f"a crash: {type(crash).__name__}: {crash}"
+        return Failure(title, [line, *lines][-1], expected, [found], broken=True)
+    if not findings:
+        notes.append(_contents(profiles[0]))
+    nothing = "no finding" if judged else f"the rule was skipped ({reasons[0]})"
+    described = [_described(finding, example) for finding in findings]
+    return Failure(title, line, expected, described or [nothing], notes)
+
+
+def _configured(rule: type[Rule], example: Example) -> Rule:
+    declared = options_of(rule)
+    for name in example.options:
+        if name.replace("_", "-") not in declared:
+            raise ValueError(f"the rule has no option `{name}`.{did_you_mean(name, declared)}")
+    return rule(example.options)
+
+
+def _checked(rule: Rule, profile: Profile) -> Iterator[Finding]:
+    for finding in rule.check(profile):
+        if not isinstance(finding, Finding):
+            raise TypeError(f"check() must yield self.finding(...), not {type(finding).__name__}")
+        yield finding
+
+
+def _is_met(example: Example, findings: list[Finding]) -> bool:
+    if not (findings and example.must_flag):
+        return bool(findings) == example.must_flag
+    top = findings[0]
+    return (
+        example.severity in (None, top.severity)
+        and example.count in (None, top.count)
+        and (example.says is None or example.says in top.message or example.says in top.fix)
+    )
+
+
+def _expectation(example: Example) -> str:
+    if not example.must_flag:
+        return "no finding"
+    details = (
+        example.severity or "a finding",
+        "" if example.count is None else f"count {example.count}",
+        "" if example.says is None else f'saying "{example.says}"',
+    )
+    return ", ".join(filter(None, details))
+
+
+def _described(finding: Finding, example: Example) -> str:
+    fix = f" Fix: {finding.fix}" if example.says and finding.fix else ""
+    return f'{finding.severity}, count {finding.count}, saying "{finding.message}{fix}"'
+
+
+def _contents(profile: Profile) -> str:
+    groups = profile.select().by_name().items()
+    names = [f"{group.first().kind.label} {code(name)}" for name, group in groups]
+    return f"The example has {counted(len(profile), 'record')}: {listed(names, 10) or 'none'}."
+
+
+def _examples(loaded: LoadedRule) -> Iterator[tuple[Example, int]]:
+    """Each with the line where it is written, or else the rule's."""
+    if loaded.path.suffix != ".toml":
+        yield from _placed(list(loaded.rule.examples), _python_lines(loaded), loaded.line)
+        return
+    from tracelint.engine.toml_rules import TomlRule
+    from tracelint.testing.scripts import example_of
+
+    assert issubclass(loaded.rule, TomlRule)
+    keys, file = loaded.rule.keys, loaded.rule.file
+    for table, written in (("flags", keys.flags), ("passes", keys.passes)):
+        headers = re.finditer(rf"(?m)^[ \t]*\[\[\s*{table}\s*\]\]", file.text)
+        lines = [file.text.count("\n", 0, header.start()) + 1 for header in headers]
+        examples = [example_of(each, loaded.path.parent) for each in written]
+        yield from _placed(examples, lines, file.line_of(table) or 1)
+
+
+def _placed(examples: list[Example], lines: list[int], other: int) -> Iterator[tuple[Example, int]]:
+    lines = lines if len(lines) == len(examples) else [other] * len(examples)
+    return zip(examples, lines, strict=True)
+
+
+def _python_lines(loaded: LoadedRule) -> list[int]:
+    with suppress(OSError, SyntaxError):
+        for owner in ast.parse(loaded.path.read_bytes()).body:
+            if isinstance(owner, ast.ClassDef) and owner.name == loaded.rule.__name__:
+                for member in owner.body:
+                    match member:
+                        case ast.Assign([ast.Name("examples")], ast.Tuple(items) | ast.List(items)):
+                            return [item.lineno for item in items]
+    return []

@@ -1,0 +1,60 @@
+"""The examples of a TOML rule. Their `run` is read as data: builders' names, and literals."""
+
+import ast
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import tracelint.testing
+from tracelint.engine.examples import Example
+from tracelint.engine.rule_keys import Flags, Passes
+from tracelint.engine.toml_files import did_you_mean
+from tracelint.testing.cases import passes
+
+
+def example_of(written: Passes, folder: Path) -> Example:
+    expected = written if isinstance(written, Flags) else Flags()
+    return Example(
+        content=partial(_content, written, folder),
+        must_flag=expected is written,
+        title=written.title,
+        count=expected.count,
+        says=expected.says,
+    )
+
+
+def _content(written: Passes, folder: Path) -> bytes:
+    if [written.run, written.file, written.text].count(None) != 2:
+        raise ValueError("give one of `run`, `file` and `text`")
+    if written.run is not None:
+        return passes(*_parts(written.run), as_table=written.as_table).content()
+    if written.as_table:
+        raise ValueError("`as-table` goes with `run`")
+    return (folder / written.file).read_bytes() if written.file else (written.text or "").encode()
+
+
+def _parts(script: str) -> list[Any]:
+    try:
+        parsed = ast.parse(f"[{script}\n]", mode="eval").body
+    except SyntaxError as problem:
+        raise ValueError(f"`run` is not calls with commas between: {problem.msg}") from problem
+    return [_called(node) for node in (parsed.elts if isinstance(parsed, ast.List) else [parsed])]
+
+
+def _called(node: ast.expr) -> Any:
+    builders = [name for name in tracelint.testing.__all__ if name not in ("flags", "passes")]
+    if not (isinstance(node, ast.Call) and isinstance(node.func, ast.Name)):
+        raise ValueError(f"`{ast.unparse(node)}` is neither a literal nor a call of a builder")
+    if node.func.id not in builders:
+        raise ValueError(
+            f"`{node.func.id}` is not a builder.{did_you_mean(node.func.id, builders)}"
+        )
+    keywords = {str(keyword.arg): _argument(keyword.value) for keyword in node.keywords}
+    return getattr(tracelint.testing, node.func.id)(*map(_argument, node.args), **keywords)
+
+
+def _argument(node: ast.expr) -> Any:
+    try:
+        return ast.literal_eval(node)
+    except ValueError:
+        return _called(node)
