@@ -1,11 +1,17 @@
 """lint(): the one way in, for notebooks, the server and the command line."""
 
 import os
+import warnings
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
+from typing import Protocol
 
+from tracelint.engine.baseline import Baseline
+from tracelint.engine.checked import Checked
+from tracelint.engine.globs import placed
 from tracelint.engine.linter import Linters, Settings
-from tracelint.model.finding import Finding
+from tracelint.model.finding import Finding, Severity
 from tracelint.model.profile import Profile
 from tracelint.model.reading import Progress, read_profiles
 from tracelint.model.results import FileResult, Problem
@@ -21,38 +27,116 @@ def check_source(
     linters: Linters,
     progress: Progress | None = None,
     jobs: int = 1,
+    *,
+    use_baseline: bool = True,
 ) -> tuple[FileResult, list[Profile]]:
-    """Read and check one input. Only a ConfigError is raised; other trouble is in the result."""
+    """Read and check one input, under its config and that config's baseline.
+
+    Only a ConfigError is raised; other trouble is in the result.
+    """
     result = FileResult(path=name, status="checked")
     try:
         profiles = read_profiles(open_source(), progress, jobs)
-        linter = linters.for_file(path)
+        linter, place = linters.for_file(path), path and placed(path)
         for profile in profiles:
-            checked, problems = linter.check(profile, path and path.resolve())
+            checked, problems = linter.check(profile, place)
             result.profiles.append(checked)
             result.errors += problems
     except (NotAProfile, Unreadable) as problem:
         result.status = "not-a-profile" if isinstance(problem, NotAProfile) else "unreadable"
         result.errors.append(Problem(problem.code, f"{name} {problem}"))
         return result, []
+    except MemoryError:
+        result.status = "unreadable"
+        result.errors.append(Problem(Unreadable.code, f"{name} does not fit in memory."))
+        return result, []
+    if use_baseline and linter.config.keys.baseline:
+        baseline = Baseline.read(linter.config.root / linter.config.keys.baseline)
+        baseline.apply(Checked(result, place, linter))
     return result, profiles
 
 
 class Result:
-    """What `lint` found."""
+    """What `lint` found. It prints as the command line's report."""
 
     def __init__(self, files: list[FileResult]) -> None:
         self.files = files
+        """Each with its `path` and `profiles`, as in `--format json`."""
 
     @property
     def findings(self) -> list[Finding]:
+        """Ranked within each profile, without the suppressed ones."""
         return [f for file in self.files for profile in file.profiles for f in profile.reported]
 
+    @property
+    def ok(self) -> bool:
+        """No warning and no error, as for exit status 0. `bool(result)` is the same."""
+        return all(finding.severity is Severity.INFO for finding in self.findings)
 
-def lint(target: str | os.PathLike[str], *, select: Iterable[str] | None = None) -> Result:
-    """Check a profile."""
-    linters = Linters(Settings(select=None if select is None else tuple(select)))
-    result, _ = check_source(os.fspath(target), lambda: open_path(target), Path(target), linters)
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __str__(self) -> str:
+        from tracelint.report.pretty import pretty_lines
+        from tracelint.report.styled import plain
+
+        return plain(pretty_lines(self.files)).rstrip("\n")
+
+    def __repr__(self) -> str:
+        """One line, with the top finding: pytest cuts a repr at 240 characters."""
+        from tracelint.report.pretty import totals_line
+        from tracelint.report.styled import printable
+
+        top = [f" {f.severity.value}[{f.rule}] {f.message}" for f in self.findings[:1]]
+        return printable(f"<{totals_line(self.files)}{''.join(top)}>")
+
+    def _repr_html_(self) -> str:
+        from tracelint.report.notebook import notebook_html
+
+        return notebook_html(self.files)
+
+
+class _Profiler(Protocol):
+    def export_chrome_trace(self, path: str, /) -> object: ...
+
+
+def lint(
+    target: str | os.PathLike[str] | _Profiler,
+    *,
+    select: Iterable[str] | None = None,
+    ignore: Iterable[str] = (),
+    config: str | os.PathLike[str] | None = None,
+) -> Result:
+    """Check a profile's file, or a finished `torch.profiler.profile`.
+
+    The options are the command line's. Raises TracelintError where that would exit with 2.
+    """
+    settings = Settings(
+        config=None if config is None else Path(config).resolve(),
+        select=None if select is None else _rule_names(select),
+        ignore=_rule_names(ignore),
+    )
+    if settings.select == ():
+        raise TracelintError("`select` needs at least one rule.")
+    if isinstance(target, str | os.PathLike):
+        name, path = os.fspath(target), Path(target)
+        open_source = partial(open_path, path, name)
+    elif hasattr(target, "export_chrome_trace"):
+        from tracelint.source.live_profile import open_live_profile
+
+        name, path = "<profile>", None
+        open_source = partial(open_live_profile, target, name)
+    else:
+        kind = type(target).__name__
+        raise TypeError(f"lint() takes a path or a torch.profiler.profile, not {kind}")
+    linters = Linters(settings)
+    result, _ = check_source(name, open_source, path, linters)
     if result.errors:
-        raise TracelintError(result.errors[0].message)
+        raise TracelintError("\n".join(error.message for error in result.errors))
+    for doubt in Checked(result, path, linters.for_file(path)).warnings:
+        warnings.warn(doubt, stacklevel=2)
     return Result([result])
+
+
+def _rule_names(names: Iterable[str]) -> tuple[str, ...]:
+    return tuple(names.replace(",", " ").split() if isinstance(names, str) else names)

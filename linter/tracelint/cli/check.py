@@ -6,17 +6,21 @@ from pathlib import Path
 import click
 
 from tracelint.analysis.wording import listed
+from tracelint.cli import known
 from tracelint.cli.commands import CLEAN, FINDINGS, TROUBLE
 from tracelint.cli.fan_out import check_inputs, usable_cores
 from tracelint.cli.options import with_settings
 from tracelint.cli.overwriting import is_same_file, refuse_to_overwrite
 from tracelint.cli.terminal import ProgressBar, print_error, print_lines, print_text, terminal_width
 from tracelint.cli.walking import Input, find_inputs
+from tracelint.engine.baseline import Baseline
+from tracelint.engine.checked import Checked
+from tracelint.engine.globs import placed
 from tracelint.engine.linter import Linters, Settings
 from tracelint.model.finding import Severity
 from tracelint.model.results import FileResult
 
-_FORMATS = ("pretty", "concise", "json")
+_FORMATS = ("pretty", "concise", "json", "sarif", "github", "markdown")
 _FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
 
 
@@ -35,6 +39,8 @@ _FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
 @click.option(
     "--jobs", type=click.IntRange(1), metavar="N", help="Processes to use.  [default: all cores]"
 )
+@click.option("--baseline", type=_FILE, help="Report only what is new or has grown since this.")
+@click.option("--write-baseline", type=_FILE, help="Accept today's findings, and list them here.")
 def check(
     paths: tuple[str, ...],
     form: str,
@@ -43,35 +49,81 @@ def check(
     settings: Settings,
     skip_unknown: bool,
     jobs: int | None,
+    baseline: Path | None,
+    write_baseline: Path | None,
 ) -> int:
     """Lint traces and tables: files, folders, or - for standard input."""
+    output = None if output == Path("-") else output
     linters, inputs = Linters(settings), find_inputs(paths)
     refuse_to_overwrite(output, [entry.name for entry in inputs if entry.named])
+    chosen = _chosen_baseline(baseline, write_baseline, output)
     if inputs and inputs[0].named and not skip_unknown:
         linters.for_file(inputs[0].path)  # A mistake in the config need not wait for a long read.
     with ProgressBar() as bar:
-        results = check_inputs(inputs, linters, jobs or usable_cores(), bar.show)
-    pairs = list(zip(inputs, results, strict=True))
-    refuse_to_overwrite(output, [e.name for e, file in pairs if file.status != "not-a-profile"])
-    # An earlier report in a checked folder must not change the next one.
-    pairs = [(e, file) for e, file in pairs if not (output and is_same_file(output, e.name))]
-    for entry, file in pairs:
-        if file.status == "not-a-profile" and (skip_unknown or not entry.named):
-            file.errors.clear()
-    files = [file for _, file in pairs]
+        found = check_inputs(inputs, linters, jobs or usable_cores(), bar.show, chosen is None)
+    results = _sifted(dict(zip(inputs, found, strict=True)), output, skip_unknown)
+    files = list(results.values())
+    places = {entry: entry.path and placed(entry.path) for entry in results}
+    run = [
+        Checked(f, places[e], linters.for_file(e.path)) for e, f in results.items() if f.profiles
+    ]
+    unread = [places[entry] for entry, file in results.items() if file.status == "unreadable"]
+    refuse_to_overwrite(output, _settings_files(run))
+
     errors = [error.message for file in files for error in file.errors]
-    if not (errors or skip_unknown or any(file.profiles for file in files)):
-        places = listed([f"`{path}`" for path in paths])
-        errors.append(f"No profile was found in {places}.")
-    _print_report(files, form, output)
-    for warning in _warnings(pairs, linters):
-        print_error(warning, "warning")
-    for error in errors:
-        print_error(error)
+    if not (run or errors or skip_unknown):
+        errors.append(f"No profile was found in {listed([f'`{path}`' for path in paths])}.")
+    notes = list(known.unused_suppression_notes(run))
+    if not write_baseline:
+        notes += known.stale_notes(chosen, run, unread)
+    elif chosen and (run or not errors):
+        chosen, written = known.rewrite(chosen, run, unread)
+        notes.append(written)
+    if chosen:
+        for checked in run:
+            chosen.apply(checked)
+
+    _print_report(files, run, form, output)
+    for label, messages in (("note", notes), ("warning", _warnings(run)), ("error", errors)):
+        for message in messages:
+            print_error(message, label)
     return TROUBLE if errors else FINDINGS if _fails(files, fail_on) else CLEAN
 
 
-def _print_report(files: Sequence[FileResult], form: str, output: Path | None) -> None:
+def _chosen_baseline(read: Path | None, write: Path | None, output: Path | None) -> Baseline | None:
+    """The baseline of the flags, which stands in for any config's."""
+    if read and write and read.resolve() != write.resolve():
+        raise click.UsageError("--baseline and --write-baseline name different files.")
+    if output and output.resolve() in [path.resolve() for path in (read, write) if path]:
+        raise click.UsageError("--output names the baseline.")
+    return known.baseline_to_write(write) if write else Baseline.read(read) if read else None
+
+
+def _sifted(
+    results: dict[Input, FileResult], output: Path | None, skip_unknown: bool
+) -> dict[Input, FileResult]:
+    """A file that is no profile stays an error only if it was named."""
+    refuse_to_overwrite(output, [e.name for e, f in results.items() if f.status != "not-a-profile"])
+    for entry, file in results.items():
+        if file.status == "not-a-profile" and (skip_unknown or not entry.named):
+            file.errors.clear()
+    # An earlier report in a checked folder must not change the next one.
+    return {e: f for e, f in results.items() if not (output and is_same_file(output, e.name))}
+
+
+def _settings_files(run: Sequence[Checked]) -> list[Path]:
+    files: list[Path] = []
+    for linter in dict.fromkeys(checked.linter for checked in run):
+        config = linter.config
+        files += [rule.path for rule in linter.catalogue.rules.values()]
+        files += [config.file.path] if config.file else []
+        files += [config.root / config.keys.baseline] if config.keys.baseline else []
+    return files
+
+
+def _print_report(
+    files: Sequence[FileResult], run: Sequence[Checked], form: str, output: Path | None
+) -> None:
     if form == "pretty":
         from tracelint.report.pretty import pretty_lines
 
@@ -80,17 +132,27 @@ def _print_report(files: Sequence[FileResult], form: str, output: Path | None) -
         from tracelint.report.concise import concise_lines
 
         print_lines(concise_lines(files), output)
-    else:
+    elif form == "json":
         from tracelint.report.json_output import json_report
 
         print_text(json_report(files), output)
+    elif form == "sarif":
+        from tracelint.report.sarif import sarif_report
+
+        rules = {rule.name: type(rule) for checked in run for rule in checked.linter.rules}
+        print_text(sarif_report(files, rules), output)
+    elif form == "github":
+        from tracelint.report.github import github_report
+
+        print_text(github_report(files), output)
+    else:
+        from tracelint.report.markdown import markdown_report
+
+        print_text(markdown_report(files), output)
 
 
-def _warnings(pairs: Sequence[tuple[Input, FileResult]], linters: Linters) -> list[str]:
-    used = dict.fromkeys(linters.for_file(entry.path) for entry, file in pairs if file.profiles)
-    of_rules = [str(warning) for linter in used for warning in linter.catalogue.warnings]
-    of_profiles = [w for _, file in pairs for profile in file.profiles for w in profile.warnings]
-    return list(dict.fromkeys(of_rules + of_profiles))
+def _warnings(run: Sequence[Checked]) -> list[str]:
+    return list(dict.fromkeys(warning for checked in run for warning in checked.warnings))
 
 
 def _fails(files: Sequence[FileResult], fail_on: str) -> bool:

@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from tracelint.api import check_source
@@ -24,7 +24,7 @@ _DOMINANT_SHARE = 0.75
 _SAMPLE_SECONDS = 0.15
 _LONG_SECONDS = 0.5
 
-_worker_linters: Linters
+_linters = cache(Linters)
 
 
 def usable_cores() -> int:
@@ -32,7 +32,7 @@ def usable_cores() -> int:
 
 
 def check_inputs(
-    inputs: Sequence[Input], linters: Linters, jobs: int, show: Show
+    inputs: Sequence[Input], linters: Linters, jobs: int, show: Show, use_baseline: bool = True
 ) -> list[FileResult]:
     """One result for each input, in their order, however the work was shared out."""
     done: dict[Input, FileResult] = {}
@@ -43,7 +43,9 @@ def check_inputs(
         doing = f"{entry.name} ({len(done) + 1} of {len(inputs)})" if inputs[1:] else entry.name
         show(doing, len(done) / len(inputs))
         progress = partial(show, doing)
-        done[entry] = check_source(entry.name, entry.open, entry.path, linters, progress, cores)[0]
+        done[entry] = check_source(
+            entry.name, entry.open, entry.path, linters, progress, cores, use_baseline=use_baseline
+        )[0]
 
     for entry in inputs:
         # A file that holds most of the work is better off with all the cores to itself.
@@ -60,7 +62,8 @@ def check_inputs(
         left, sample = len(rest) - position, spent - slowest
         long = sample > _SAMPLE_SECONDS and sample / position * left > _LONG_SECONDS
         if jobs > 1 and left > 1 and (heavy or long):
-            for finished, result in _in_workers(rest[position:], linters.settings, jobs):
+            task = partial(_check, linters.settings, use_baseline)
+            for finished, result in _in_workers(rest[position:], task, jobs):
                 if finished and result:
                     done[finished] = result
                 show(f"{len(done)} of {len(inputs)} files", len(done) / len(inputs))
@@ -79,15 +82,15 @@ def _weight(entry: Input) -> int:
 
 
 def _in_workers(
-    inputs: Sequence[Input], settings: Settings, jobs: int
+    inputs: Sequence[Input], task: Callable[[Input], FileResult], jobs: int
 ) -> Iterator[tuple[Input, FileResult] | tuple[None, None]]:
     """Results as they come, and Nones while there are none, so that progress can be shown."""
     from concurrent.futures import BrokenExecutor, wait
 
     left = dict.fromkeys(sorted(inputs, key=_weight, reverse=True))
     try:
-        with _pool(min(jobs, len(left)), settings) as pool:
-            running = {pool.submit(_check, entry): entry for entry in left}
+        with _pool(min(jobs, len(left))) as pool:
+            running = {pool.submit(task, entry): entry for entry in left}
             while running:
                 finished = wait(running, timeout=0.2).done
                 for future in sorted(finished, key=lambda f: f.exception() is not None):
@@ -98,50 +101,44 @@ def _in_workers(
     except BrokenExecutor:
         pass
     except (OSError, NotImplementedError):  # A sandbox may have no semaphores, or no fork.
-        _start_linters(settings)
-        yield from ((entry, _check(entry)) for entry in left)
+        yield from ((entry, task(entry)) for entry in left)
         return
     # One death breaks the whole pool and does not say whose it was. One file at a time tells, and
     # leaves each all the memory.
     while left:
-        with _pool(1, settings) as pool:
+        with _pool(1) as pool:
             for entry in list(left):
                 del left[entry]
                 try:
-                    yield entry, pool.submit(_check, entry).result()
+                    yield entry, pool.submit(task, entry).result()
                 except BrokenExecutor:
                     yield entry, _died(entry)
                     break
 
 
 @contextmanager
-def _pool(workers: int, settings: Settings) -> Iterator["Executor"]:
+def _pool(workers: int) -> Iterator["Executor"]:
     from concurrent.futures import ProcessPoolExecutor
     from multiprocessing import get_context
 
     # A fork inherits the imports, and this process has no threads. Elsewhere it is not safe.
     context = get_context("fork" if sys.platform == "linux" else "spawn")
-    pool = ProcessPoolExecutor(workers, context, _start_worker, (settings,))
+    pool = ProcessPoolExecutor(workers, context, _start_worker)
     try:
         yield pool
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _start_worker(settings: Settings) -> None:
+def _start_worker() -> None:
     import signal
 
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it with no traceback.
-    _start_linters(settings)
 
 
-def _start_linters(settings: Settings) -> None:
-    global _worker_linters
-    _worker_linters = Linters(settings)
-
-
-def _check(entry: Input) -> FileResult:
-    return check_source(entry.name, entry.open, entry.path, _worker_linters)[0]
+def _check(settings: Settings, use_baseline: bool, entry: Input) -> FileResult:
+    linters = _linters(settings)
+    return check_source(entry.name, entry.open, entry.path, linters, use_baseline=use_baseline)[0]
 
 
 def _died(entry: Input) -> FileResult:

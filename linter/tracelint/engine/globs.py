@@ -5,6 +5,17 @@ import re
 from pathlib import Path
 
 _PARTS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+# What differs between two recordings of one job. Short numbers, as in resnet50, tell jobs apart.
+_VOLATILE = (
+    r"[^/]+_\d+\.\d{10,}(?=\.pt\.trace\.json)",  # tensorboard_trace_handler: host_pid.time
+    r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}",
+    r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[-_]?\d\d(?:[-_]\d\d){3}",
+    r"(?<!\d)(?:19|20)\d\d[-_.]?[01]\d[-_.]?[0-3]\d(?:[-_T ]\d\d(?:[-_:.h]?\d\d){1,2})?(?!\d)",
+    r"(?<!\d)[0-2]\d[-_:.][0-5]\d[-_:.][0-5]\d(?!\d)",
+    r"(?<![0-9a-zA-Z])(?=[a-f]*\d)[0-9a-f]{7,}(?![0-9a-zA-Z])",
+    r"\d{6,}",
+    r"(?<=rank)[-_]?\d+",
+)
 
 
 def relative_path(path: Path, root: Path) -> str:
@@ -13,6 +24,18 @@ def relative_path(path: Path, root: Path) -> str:
         return Path(os.path.relpath(path, root)).as_posix()
     except ValueError:  # Another drive.
         return path.as_posix()
+
+
+def placed(path: Path) -> Path:
+    """Absolute, under its own name: a link into a data cache is known by the link's name."""
+    return path.absolute().parent.resolve() / path.name
+
+
+def glob_for_recordings(path: str) -> str:
+    """A glob for this file and for the next recording of its job, and of the job's other ranks."""
+    fixed = re.split(f"(?:(?:{'|'.join(_VOLATILE)})(?:[-_.]\\d+(?![a-zA-Z\\d]))*)+", path)
+    glob = "*".join(re.sub(r"[*?\[]", r"[\g<0>]", piece) for piece in fixed)
+    return glob if "/" in glob else f"./{glob}"
 
 
 def glob_matches(glob: str, path: str) -> bool:
@@ -27,6 +50,8 @@ def glob_matches(glob: str, path: str) -> bool:
 def _literal(piece: str) -> str:
     if len(piece) == 1:
         return re.escape(piece)
+    if len(piece) == 3:
+        return re.escape(piece[1])
     from fnmatch import translate
 
     return translate(piece).removesuffix(r"\Z").removesuffix(r"\z")

@@ -1,6 +1,7 @@
 """Which findings the config accepts."""
 
 import re
+from collections.abc import Iterable
 
 from tracelint.engine.config import Suppression
 from tracelint.engine.globs import glob_matches
@@ -34,4 +35,14 @@ def is_suppressed(
 
     return covered(finding.subject) or (
         bool(finding.parts) and all(covered(part.subject) for part in finding.parts)
+    )
+
+
+def is_used(suppression: Suppression, findings: Iterable[Finding]) -> bool:
+    """Whether it names one of a covered file's findings, or one of their call sites."""
+    return any(
+        covers_subject(suppression, subject)
+        for finding in findings
+        if finding.rule == suppression.rule
+        for subject in (finding.subject, *(part.subject for part in finding.parts))
     )

@@ -1,0 +1,139 @@
+"""A finding as causes that can be recognised in another recording, and whether one has grown."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tracelint.analysis.wording import percent
+from tracelint.model.finding import Finding, Part, fingerprint
+from tracelint.model.results import ProfileResult
+
+# Libraries pick other kernels on another GPU, which moves counts by a little.
+_COUNT_GROWTH = 1.2
+_LEAST_PER_STEP = 0.5
+# Times differ far more, so they must double, both outright and against the rest of the run.
+_TIME_GROWTH = 2.0
+_LEAST_SHARE_GAIN = 0.15
+_ODDS_GROWTH_WITH_COUNT = 1.5
+
+
+class Size(Struct, frozen=True):
+    count: int
+    steps: int | None
+    """None for a cost that is paid once, or where the profile has no steps."""
+    time_us: float | None
+    """Recoverable, or observed where that is unknown."""
+    share: float | None
+    """That time's, of steady time; of the span for a cost that is paid once."""
+
+    @property
+    def rate(self) -> float:
+        return self.count / (self.steps or 1)
+
+
+class Cause(Struct, frozen=True):
+    rule: str
+    variant: str
+    subject: str
+    size: Size
+    once: bool
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self.rule, self.variant, self.subject)
+
+
+def causes_of(finding: Finding, profile: ProfileResult) -> list[Cause]:
+    """Its call sites, if it sums several: each may be a finding of its own another time."""
+    time_us = finding.observed_us if finding.recoverable_us is None else finding.recoverable_us
+    whole = profile.span_us if finding.of_span else profile.steady_us
+    steps = None if finding.of_span else profile.steps
+    parts = finding.parts or (Part(finding.subject, finding.variant, finding.count, 1.0),)
+    observed = sum(part.observed_us for part in parts)
+    causes = []
+    for part in parts:
+        weight = part.observed_us / observed if observed else 1 / len(parts)
+        own_us = None if time_us is None else time_us * weight
+        share = own_us / whole if own_us is not None and whole else None
+        size = Size(part.count, steps, own_us, share)
+        causes.append(Cause(finding.rule, part.variant, part.subject, size, finding.of_span))
+    return causes
+
+
+def causes_in(findings: Iterable[Finding], profile: ProfileResult) -> dict[str, Cause]:
+    """By fingerprint. Names that differ only in an id or a hash add up to one cause."""
+    causes: dict[str, Cause] = {}
+    for cause in (cause for finding in findings for cause in causes_of(finding, profile)):
+        known = causes.get(cause.fingerprint)
+        causes[cause.fingerprint] = (
+            replace(known, size=_added(known.size, cause.size)) if known else cause
+        )
+    return causes
+
+
+def has_grown(before: Size, after: Size, *, once: bool) -> bool:
+    return _more_calls(before, after, once) or _more_time(before, after)
+
+
+def change(before: Size, after: Size, *, once: bool) -> str:
+    """`from 1 to 3 per step` where the counts have moved, and otherwise in shares."""
+    if not (_more_calls(before, after, once) or _more_calls(after, before, once)):
+        whole = "the run" if once else "steady time"
+        return f"from {percent(before.share or 0)} to {percent(after.share or 0)} of {whole}"
+    if before.steps and after.steps:
+        return f"from {figure(before.rate)} to {figure(after.rate)} per step"
+    return f"from {before.count:,} to {after.count:,} in all"
+
+
+def figure(number: float) -> str:
+    """A count per step: `0.25`, `3`, `12.5`, `4,096`."""
+    digits = 0 if number >= 100 else 1 if number >= 1 else 2
+    text = f"{number:,.{digits}f}"
+    return text.rstrip("0").rstrip(".") if digits else text
+
+
+def _more_calls(before: Size, after: Size, once: bool) -> bool:
+    if before.steps and after.steps:
+        expected = _expected(before.count, before.steps, after.steps)
+        excess = after.count - expected
+        return after.count > _COUNT_GROWTH * expected and excess >= _LEAST_PER_STEP * after.steps
+    if after.count <= _COUNT_GROWTH * before.count:
+        return False
+    # A longer recording of the same job has more calls too, but they keep their share of it.
+    if once or before.share is None or after.share is None:
+        return True
+    return _odds(after.share) > _ODDS_GROWTH_WITH_COUNT * _odds(before.share)
+
+
+def _expected(count: int, steps: int, other_steps: int) -> float:
+    """The most calls that the same job would make in another number of steps."""
+    each, odd = divmod(count, steps)
+    if other_steps <= steps:
+        return each * other_steps + odd  # The odd calls may be one-offs, which any run has.
+    # An uneven count may come of a warm-up step, whose calls are not counted.
+    return count / (steps - 1 if odd else steps) * other_steps
+
+
+def _more_time(before: Size, after: Size) -> bool:
+    if before.share is None or after.share is None:
+        return False
+    steps = after.steps / before.steps if before.steps and after.steps else 1
+    return (
+        (after.time_us or 0) >= _TIME_GROWTH * (before.time_us or 0) * steps
+        and _odds(after.share) >= _TIME_GROWTH * _odds(before.share)
+        and after.share - before.share >= _LEAST_SHARE_GAIN
+    )
+
+
+def _odds(share: float) -> float:
+    """A time against the rest of the run, which a uniformly slower machine leaves as it is."""
+    return share / max(1 - share, 0.01)
+
+
+def _added(one: Size, other: Size) -> Size:
+    def plus(a: float | None, b: float | None) -> float | None:
+        return None if a is None or b is None else a + b
+
+    time_us, share = plus(one.time_us, other.time_us), plus(one.share, other.share)
+    return Size(one.count + other.count, one.steps, time_us, share)

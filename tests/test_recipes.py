@@ -1,0 +1,111 @@
+"""The recipes in docs/ci.md, with the real tools."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+import yaml
+
+from recordings import clean, read_back, record, syncing
+
+ROOT = Path(__file__).parent.parent
+PATH = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+
+
+def recipe(first_line):
+    page = (ROOT / "docs/ci.md").read_text()
+    return re.search(rf"```\w+\n({re.escape(first_line)}\n.*?)```", page, re.DOTALL)[1]
+
+
+def tool(name):
+    found = shutil.which(name, path=PATH)
+    if not found:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{name} is not installed")
+    return found
+
+
+def shell(script, folder, **variables):
+    inherited = {key: value for key, value in os.environ.items() if not key.startswith("GIT_")}
+    identity = {
+        f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")
+    }
+    return subprocess.run(
+        ["bash", "-eo", "pipefail", "-c", script],
+        cwd=folder,
+        env=inherited | identity | {"PATH": PATH, "GIT_CONFIG_GLOBAL": os.devnull} | variables,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+
+
+def test_the_hook_blocks_a_bad_profile_and_nothing_else(tmp_path):
+    tool("git"), tool("pre-commit")
+    hooks, project = tmp_path / "hooks", tmp_path / "project"
+    for folder in ("linter", "rules", "grammar"):
+        shutil.copytree(ROOT / folder, hooks / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    for file in (".pre-commit-hooks.yaml", "pyproject.toml", "README.md"):
+        shutil.copy(ROOT / file, hooks)
+    commit = shell("git init -q; git add .; git commit -qm hooks; git rev-parse HEAD", hooks).stdout
+    # pre-commit builds and installs the wheel; its dependencies are this environment's, so that
+    # no index is needed. pip reads NO_BUILD_ISOLATION the other way round.
+    offline = {
+        "PRE_COMMIT_HOME": str(tmp_path / "cache"),
+        "PYTHONPATH": sysconfig.get_path("purelib"),
+        "PIP_NO_INDEX": "1",
+        "PIP_NO_DEPS": "1",
+        "PIP_IGNORE_INSTALLED": "1",
+        "PIP_NO_BUILD_ISOLATION": "0",
+    }
+    record(project / "clean.json", clean())
+    table = record(tmp_path / "table.txt", syncing(), as_table=True).read_text()
+    config = recipe("# .pre-commit-config.yaml").replace("COMMIT", commit.strip())
+    config = config.replace("https://example.com/tracelint.git", str(hooks))
+    others = {"package.json": "{}", "README.md": table, "requirements.txt": "torch\n"}
+    for name, text in (others | {".pre-commit-config.yaml": config}).items():
+        (project / name).write_text(text)
+    done = shell("git init -q; pre-commit install; git add .; git commit -m a", project, **offline)
+    assert (done.returncode, "Passed" in done.stdout) == (0, True), done.stdout
+    assert list((tmp_path / "cache").glob("*/py_env*/bin/tracelint"))
+
+    names = "bad.json", "bad.json.gz", "bad.txt"
+    for name in names:
+        record(project / name, syncing(), as_table=name.endswith(".txt"))
+    done = shell("git add .; git commit -m b", project, **offline)
+    assert done.returncode == 1
+    blocked = re.findall(r"(?m)^(\S+?):\d+:\d+: warning\[sync-bound-memcpy]", done.stdout)
+    assert tuple(sorted(blocked)) == names
+
+
+def test_the_workflow_passes_actionlint():
+    workflow = recipe("# .github/workflows/performance.yml")
+    done = subprocess.run([tool("actionlint"), "-"], input=workflow, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "")
+
+
+def test_the_workflows_steps_fail_only_on_a_regression(tmp_path):
+    tool("tracelint")
+    job = yaml.safe_load(recipe("# .github/workflows/performance.yml"))["jobs"]["tracelint"]
+    scripts = [step["run"] for step in job["steps"] if step.get("run", "").startswith("tracelint")]
+    for name in ("perf/reference.json", "traces/train.json"):
+        record(tmp_path / name, syncing())
+    assert shell("tracelint traces --write-baseline perf/baseline.json", tmp_path).returncode == 0
+    for parts, statuses in (([], [0, 0, 0]), (read_back(), [1, 1, 0])):
+        record(tmp_path / "traces/train.json", syncing(5, *parts))
+        done = [shell(script, tmp_path, GITHUB_STEP_SUMMARY="summary.md") for script in scripts]
+        assert [step.returncode for step in done] == statuses
+    assert done[0].stdout.startswith("::warning ")
+    assert "**Slower:" in (tmp_path / "summary.md").read_text()
+    assert (tmp_path / job["steps"][-1]["with"]["sarif_file"]).is_file()
+
+
+def test_the_example_test_passes(tmp_path):
+    pytest.importorskip("torch")
+    script = recipe("import torch") + "test_step_has_no_warnings()"
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
