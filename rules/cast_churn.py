@@ -12,7 +12,10 @@ STRIDES = (
     "Drop `.contiguous()` and `.clone()` calls that nothing needs, and avoid `.reshape()` after a "
     "transpose. `torch.compile` fuses the copies that remain."
 )
-EITHER = "Look for `.to(dtype)`, `.float()` and `.contiguous()` in the loop. `torch.compile` fuses those that must stay."
+EITHER = (
+    "Look for `.to(dtype)`, `.float()` and `.contiguous()` in the loop. `torch.compile` "
+    "fuses those that must stay."
+)
 LAYOUT = "Convert the model and its inputs once, with `.to(memory_format=torch.channels_last)`."
 CAST = op("aten::to", op("aten::_to_copy", op("aten::copy_", kernel("elementwise_kernel", ms=2))))
 
@@ -70,7 +73,7 @@ class CastChurn(GradedRule):
                 (
                     found.library_layout.time_us,
                     found.library_layout,
-                    "cuDNN's layout changes",
+                    "layout changes round convolutions",
                     LAYOUT,
                 ),
             ],

@@ -54,10 +54,11 @@ class ColdStart(GradedRule):
             return
         if uses[0].cost is Cost.PROFILER and severity is Severity.WARNING:
             severity = Severity.INFO  # No change to the user's code would help.
-        parts = [_part(use) for use in uses if use.excess_us > uses[0].excess_us / 20][:3]
+        main = [use for use in uses if use.excess_us >= uses[0].excess_us / 20][:3]
+        parts = [_part(use, only=len(main) == 1) for use in main]
         yield self.finding(
             uses[0].events,
-            f"Start-up takes {duration(observed)}: {listed(parts or [_part(uses[0])])}. It distorts "
+            f"Start-up takes {duration(observed)}: {listed(parts)}. It distorts "
             "this measurement, not the steady state.",
             fix=CAPTURE_RANGE if profile.dialect in ("nsys", "nvprof") else WARM_UP,
             severity=severity,
@@ -109,17 +110,20 @@ class ColdStart(GradedRule):
     )
 
 
-def _part(use: FirstUse) -> str:
-    longest, time = use.events.longest(), duration(use.time_us)
-    if use.cost is Cost.FIRST_CALL:
-        usual = duration(use.usual_us or 0)
-        others = "first calls such as " if len(use.events) > 1 else "the first "
-        return f"{others}{code(longest.name)} ({duration(longest.time_us)}, against {usual} later)"
-    labels = {
-        Cost.PROFILER: "the profiler's own set-up",
-        Cost.MODULE_LOADING: "module loading",
-        Cost.FIRST_LAUNCH: "loading kernels at their first launch",
-        Cost.START_UP: f"context and library set-up, most of it in {code(next(iter(use.events.by_name())))}",
-        Cost.AUTOTUNING: "cuDNN timing its algorithms",
-    }
-    return f"{labels[use.cost]} ({time})"
+def _part(use: FirstUse, only: bool) -> str:
+    longest = use.events.longest()
+    time = "" if only else f" ({duration(use.time_us)})"
+    if use.cost is not Cost.FIRST_CALL:
+        call = code(next(iter(use.events.by_name())))
+        labels = {
+            Cost.PROFILER: "the profiler's own set-up",
+            Cost.MODULE_LOADING: "module loading",
+            Cost.FIRST_LAUNCH: "loading kernels at their first launch",
+            Cost.START_UP: f"context and library set-up in calls such as {call}",
+            Cost.AUTOTUNING: "cuDNN timing its algorithms",
+        }
+        return labels[use.cost] + time
+    if len(use.events) > 1 or use.time_us < 0.9 * longest.time_us:
+        return f"first calls of ops such as {code(longest.name)}{time}"
+    later = f", which later takes {duration(use.usual_us)}" if use.usual_us and only else ""
+    return f"the first {code(longest.name)}{time}{later}"

@@ -59,7 +59,8 @@ class ExplicitSync(GradedRule):
             yield self.finding(
                 wait.calls,
                 f"{counted(wait.count, 'call')} of {code(call)}{f' in {places}' if places else ''} "
-                f"{'blocks' if wait.count == 1 else 'block'} the host for {duration(wait.blocked_us)}. "
+                f"{'blocks' if wait.count == 1 else 'block'} the host for "
+                f"{duration(wait.blocked_us)}. "
                 f"The GPU {idles} {duration(wait.recoverable_us or 0)} as a result.",
                 fix=INSIDE_OP.format(op=code(wait.site)) if wait.op else REMOVE,
                 subject="several call sites" if wait.parts else wait.site,

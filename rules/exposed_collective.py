@@ -61,9 +61,11 @@ class ExposedCollective(Rule):
         op = main_op(top)
         yield self.finding(
             found.work,
-            f"Collectives run with no compute beside them for {duration(found.exposed_us)} of their "
+            "Collectives run with no compute beside them for "
+            f"{duration(found.exposed_us)} of their "
             f"{duration(found.total_us)} ({percent(found.exposed_us, steady)} of the time), led by "
-            f"{code(name)}{f' from {code(op)}' if op else ''}. That includes waiting for other ranks.",
+            f"{code(name)}{f' from {code(op)}' if op else ''}. That includes waiting for "
+            "other ranks.",
             fix=OWN_STREAM if found.same_stream else OVERLAP,
             severity=Severity.WARNING
             if found.exposed_us >= self.warn_share * steady

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from tracelint import Evidence, Finding, Profile, Rule, option
-from tracelint.analysis import fp64_kernels, gpu_share, percent, ranked_kernels
+from tracelint.analysis import fp64_kernels, gpu_share, percent, ranked_kernels, wall_share
 from tracelint.testing import flags, kernel, op, passes, steps
 
 
@@ -33,6 +33,7 @@ class Fp64Compute(Rule):
     needs = Evidence.GPU_WORK
 
     least_share = option(0.1, "Share of GPU time that FP64 kernels must hold.")
+    run_share = option(0.05, "Below this share of steady time, as on an idle GPU, it is only info.")
 
     def check(self, profile: Profile) -> Iterator[Finding]:
         work = fp64_kernels(profile)
@@ -43,6 +44,7 @@ class Fp64Compute(Rule):
                 f"slower than FP32: {ranked_kernels(work)}.",
                 fix="If FP32 is accurate enough, call `.float()` where the data comes in. Look for "
                 "`.double()`, and for NumPy arrays, which are float64 by default.",
+                severity="warning" if (wall_share(work) or 1) >= self.run_share else "info",
             )
 
     examples = (

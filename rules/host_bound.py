@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from tracelint import Evidence, Finding, GradedRule, Profile, option
+from tracelint import Evidence, Finding, GradedRule, Profile, Severity, option
 from tracelint.analysis import (
     Activity,
     SlowHost,
@@ -16,7 +16,8 @@ from tracelint.analysis import (
 from tracelint.testing import compiled, flags, host, kernel, load_batch, op, passes, python, steps
 
 FEWER_LAUNCHES = (
-    'Give each launch more work: use a larger batch, or `torch.compile(model, mode="reduce-overhead")` '
+    "Give each launch more work: use a larger batch, or `torch.compile(model, "
+    'mode="reduce-overhead")` '
     "to fuse kernels and replay them as a CUDA graph."
 )
 ALREADY_COMPILED = (
@@ -30,7 +31,10 @@ CPU_WORK = (
     "Replace the CPU work in {op} with whole-tensor ops on the GPU, or move it out of the loop or "
     "into DataLoader workers."
 )
-LONG_GAPS = "Move that host work out of the loop, or overlap it with the GPU's in another thread or process."
+LONG_GAPS = (
+    "Move that host work out of the loop, or overlap it with the GPU's in another thread "
+    "or process."
+)
 FIND_IT = " Record with `with_stack=True`, or add `record_function` labels, to see what it is."
 
 
@@ -87,7 +91,7 @@ class HostBound(GradedRule):
             profile.at([]),
             " ".join(filter(None, sentences)),
             fix=_fix(slow, stacks),
-            severity=severity,
+            severity=Severity.INFO if _serves_copies(slow) else severity,
             count=slow.launches or 1,
             observed_us=slow.idle_us,
             recoverable_us=slow.idle_us,
@@ -121,15 +125,24 @@ def _in_long_gaps(slow: SlowHost) -> bool:
     return slow.long_gap_us > slow.idle_us / 2
 
 
+def _serves_copies(slow: SlowHost) -> bool:
+    """Whether the loop is mainly one of blocking copies, whose own finding names the cause."""
+    return slow.blocking_copies > 2 * slow.launches and not _in_long_gaps(slow)
+
+
 def _pattern(slow: SlowHost, steps: int | None) -> str:
     if _in_long_gaps(slow):
         mean = duration(slow.long_gap_us / slow.long_gaps)
-        return f", mostly in {counted(slow.long_gaps, 'gap')} of {'about ' * (slow.long_gaps > 1)}{mean}"
+        gaps = "one gap of" if slow.long_gaps == 1 else f"{slow.long_gaps:,} gaps of about"
+        return f", mostly in {gaps} {mean}"
     if not slow.launches or slow.kernel_us is None:
         return ""
     per_step = steps and slow.launches >= steps
     launches = counted(slow.launches / (steps if steps and per_step else 1), "launch", "launches")
-    return f": {launches}{' a step' if per_step else ''}, with a typical kernel of {duration(slow.kernel_us)}"
+    return (
+        f": {launches}{' a step' if per_step else ''}, with a typical kernel of "
+        f"{duration(slow.kernel_us)}"
+    )
 
 
 def _activities(slow: SlowHost) -> str:
@@ -146,10 +159,12 @@ def _activities(slow: SlowHost) -> str:
 
 def _fix(slow: SlowHost, has_stacks: bool) -> str:
     shares = dict(slow.activities)
-    if slow.cpu_op and slow.activities[0][0] is Activity.CPU_OPS:
+    if _serves_copies(slow):
+        return "This is the overhead of the loop round the blocking copies, and goes with them."
+    if slow.cpu_op and shares.get(Activity.CPU_OPS, 0) > (0.2 if _in_long_gaps(slow) else 0.5):
         return CPU_WORK.format(op=code(slow.cpu_op))
     if _in_long_gaps(slow):
-        unseen = slow.activities[0][0] is Activity.PYTHON and not has_stacks
+        unseen = slow.activities[0][0] in (Activity.PYTHON, Activity.HOST_CODE) and not has_stacks
         return LONG_GAPS + (FIND_IT if unseen else "")
     if slow.graph_launches > slow.launches / 2:
         return ALREADY_GRAPHS

@@ -5,14 +5,17 @@ from tracelint.analysis import (
     by_kernel,
     compute_kernels,
     gpu_share,
+    is_tuned_library,
     overview,
     percent,
     ranked_kernels,
-    is_tuned_library,
 )
 from tracelint.testing import flags, host, kernel, op, passes, steps
 
-OWN_KERNEL = "Profile the top kernel with `ncu`, give it less data or a narrower dtype, or fuse it with its neighbours."
+OWN_KERNEL = (
+    "Profile the top kernel with `ncu`, give it less data or a narrower dtype, or fuse "
+    "it with its neighbours."
+)
 LIBRARY = (
     "These are tuned library kernels, so change what they are given: a lower precision, dimensions "
     "that are multiples of 8, or less work."
@@ -63,9 +66,10 @@ class HotKernel(Rule):
             if group.time_us > groups[0].time_us / 5:
                 hot |= group
         if hot and gpu_share(hot) >= self.least_share:
+            host_gain = "will not help" if busy > 0.95 else f"gains {percent(1 - busy)} at most"
             yield self.finding(
                 hot,
-                f"The GPU is busy {percent(busy)} of the time, so tuning the host will not help. "
+                f"The GPU is busy {percent(busy)} of the time, so tuning the host {host_gain}. "
                 f"{percent(gpu_share(hot))} of GPU time is in {ranked_kernels(hot, self.kernels)}.",
                 fix=LIBRARY if is_tuned_library(groups[0]) else OWN_KERNEL,
                 at=groups[0].longest(),

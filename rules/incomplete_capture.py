@@ -79,7 +79,8 @@ class IncompleteCapture(Rule):
                 events,
                 f"Left out of all timing: {counted(len(events), 'event')} with a timestamp that is "
                 "0 or missing, or a negative duration.",
-                fix="This is a fault of the profiler. Record again, with a newer PyTorch if you can.",
+                fix="This is a fault of the profiler. Record again, with a newer PyTorch "
+                "if you can.",
                 subject="impossible times",
                 severity=Severity.WARNING if len(events) > len(profile) / 2 else Severity.INFO,
                 observed_us=float("nan"),
@@ -104,7 +105,8 @@ class IncompleteCapture(Rule):
             )
         yield self.finding(
             launches,
-            f"{counted(launches.count, 'launch', 'launches')} and no GPU work: the GPU's side was not "
+            f"{counted(launches.count, 'launch', 'launches')} and no GPU work: the GPU's "
+            "side was not "
             f"recorded, so it cannot be judged.{cause}",
             fix=fix,
             subject="no GPU records",

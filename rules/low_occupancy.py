@@ -17,7 +17,8 @@ FIXES = {
     "one. In your own kernel, use smaller tiles or split the reduction across blocks.",
     "registers": "Use fewer registers: smaller tiles, more `num_warps` in Triton, or "
     "`__launch_bounds__` in CUDA. Check with `ncu` that occupancy is what limits it.",
-    "shared memory": "Use less shared memory: smaller tiles, or fewer `num_stages` in Triton. Check "
+    "shared memory": "Use less shared memory: smaller tiles, or fewer `num_stages` in Triton. "
+    "Check "
     "with `ncu` that occupancy is what limits it.",
     "block size": "Launch blocks of 128 to 256 threads.",
 }
@@ -87,13 +88,16 @@ class LowOccupancy(GradedRule):
         thin = [
             e for e in found if not e.leaves_sms_empty and gpu_share(e.work) >= self.least_share
         ]
+        if gain == 0:  # On a starved GPU, one word about grids is enough.
+            thin = [entry for entry in thin if entry.limiter != "grid"]
         if thin:
             worst, work = thin[0], _work(profile, thin)
             how = "measured" if worst.shape.measured else "estimated"
             limiter = "its grid" if worst.limiter == "grid" else worst.limiter
             yield self.finding(
                 work,
-                f"{_amount(work)} an occupancy under {percent(self.occupancy_share)}. The longest is "
+                f"{_amount(work)} an occupancy under {percent(self.occupancy_share)}. The "
+                "longest is "
                 f"{kernel_label(worst.work)}, {how} at {percent(worst.occupancy or 0)} and limited "
                 f"by {limiter}.",
                 fix=FIXES[worst.limiter],
@@ -133,4 +137,7 @@ def _work(profile: Profile, entries: list[Underfilled]) -> Records:
 
 def _amount(work: Records) -> str:
     launches = counted(work.count, "launch", "launches")
-    return f"{launches}, with {percent(gpu_share(work))} of GPU time, {'has' if work.count == 1 else 'have'}"
+    return (
+        f"{launches}, with {percent(gpu_share(work))} of GPU time, "
+        f"{'has' if work.count == 1 else 'have'}"
+    )

@@ -1,8 +1,15 @@
 from collections.abc import Iterator
 
 from tracelint import Evidence, Finding, Profile, Rule, Severity, option
-from tracelint.analysis import fp32_math_kernels, gpu_share, has_tf32, percent, ranked_kernels
-from tracelint.testing import flags, kernel, passes, steps
+from tracelint.analysis import (
+    fp32_math_kernels,
+    gpu_share,
+    has_tf32,
+    percent,
+    ranked_kernels,
+    wall_share,
+)
+from tracelint.testing import flags, host, kernel, passes, steps
 
 TF32 = (
     'Allow TF32 with `torch.set_float32_matmul_precision("high")`, or run under '
@@ -37,7 +44,7 @@ class NoTensorCores(Rule):
 
     ## When to ignore it
 
-    When the model needs all of FP32's precision, or while the GPU is not the bottleneck.
+    When the model needs all of FP32's precision.
     """
 
     name = "no-tensor-cores"
@@ -45,13 +52,19 @@ class NoTensorCores(Rule):
     needs = Evidence.GPU_WORK
 
     least_share = option(0.1, "Share of GPU time that plain FP32 products must hold.")
+    run_share = option(0.05, "Share of steady time that they must hold too, where it is known.")
 
     def check(self, profile: Profile) -> Iterator[Finding]:
         work = fp32_math_kernels(profile)
-        if work and gpu_share(work) >= self.least_share:
+        if (
+            work
+            and gpu_share(work) >= self.least_share
+            and (wall_share(work) or 1) >= self.run_share
+        ):
             yield self.finding(
                 work,
-                f"{percent(gpu_share(work))} of GPU time is in FP32 matrix products or convolutions "
+                f"{percent(gpu_share(work))} of GPU time is in FP32 matrix products or "
+                "convolutions "
                 f"that leave the tensor cores unused: {ranked_kernels(work, 1)}.",
                 fix=TF32 if has_tf32(work) else FP16,
             )
@@ -72,4 +85,5 @@ class NoTensorCores(Rule):
         passes(steps(3, kernel("cutlass_80_tensorop_s1688gemm_64x64", ms=5)), title="tensorop"),
         passes(steps(3, kernel("sm90_xmma_gemm_f32f32_tf32f32_f32_nn", ms=5)), title="TF32"),
         passes(steps(3, kernel("nvjet_tst_128x256_64x4", ms=5)), title="nvjet"),
+        passes(steps(3, kernel("ampere_sgemm_32x32_nn", ms=0.01), host(1)), title="an idle GPU"),
     )

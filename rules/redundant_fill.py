@@ -17,9 +17,11 @@ from tracelint.testing import annotation, call, compiled, flags, kernel, op, pas
 FIXES = {
     Pattern.OVERWRITTEN: "If this is the same tensor, create it with `torch.empty()` or "
     "`empty_like()`, or drop the first fill.",
-    Pattern.BACK_TO_BACK: "If this is the same tensor, keep only the last fill. Otherwise fill them "
+    Pattern.BACK_TO_BACK: "If this is the same tensor, keep only the last fill. Otherwise fill "
+    "them "
     "together, as views of one buffer or with `torch._foreach_zero_()`.",
-    Pattern.ZERO_GRAD: "Call `optimizer.zero_grad(set_to_none=True)`.",
+    Pattern.ZERO_GRAD: "Call `zero_grad(set_to_none=True)`. If these are not gradients, zero them "
+    "together with `torch._foreach_zero_()`.",
     Pattern.GRAPH_REPLAY: "Nothing in your code removes them. Give each call more work, or compile "
     'without `mode="reduce-overhead"` if the region is only a kernel or two.',
     Pattern.KERNELS: "Use `torch.empty()` for tensors that are written in full afterwards, and "
@@ -139,7 +141,7 @@ def _message(profile: Profile, fills: Fills) -> str:
         case Pattern.BACK_TO_BACK:
             return f"{number} come back to back, step after step, and take {cost}."
         case Pattern.ZERO_GRAD:
-            return f"`zero_grad` zeroes the gradients one at a time: {number} take {cost}."
+            return f"Tensors are zeroed one at a time, as by `zero_grad`: {number} take {cost}."
         case Pattern.GRAPH_REPLAY:
             return (
                 f"{number} come in pairs and take {cost}. They are probably not in your code: CUDA "

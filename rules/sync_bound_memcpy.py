@@ -11,8 +11,6 @@ from tracelint.analysis import (
     counted,
     duration,
     listed,
-    overview,
-    percent,
     worth_reporting,
 )
 from tracelint.testing import download, flags, host, kernel, op, passes, steps, upload
@@ -142,16 +140,14 @@ def _cause(wait: Wait) -> str:
 
 
 def _consequence(profile: Profile, wait: Wait) -> str:
-    kernels = wait.waited_for()
-    waits_for_kernels = kernels.time_us > wait.blocked_us / 2 > wait.copies.time_us
-    awaited = listed([*dict.fromkeys(map(code, kernels.by_name()))], 2) if waits_for_kernels else ""
+    awaited = listed([*dict.fromkeys(map(code, wait.waited_for()))])
     if wait.recoverable_us is None:
-        waiting = f"It is mostly waiting for {awaited}; this" if awaited else "This"
+        waiting = f"It waits for kernels such as {awaited}; this" if awaited else "This"
         return f"{waiting} profile does not show whether the GPU idles as a result."
     if wait.recoverable_us < wait.blocked_us / 10:
-        busy = f"with {awaited}" if awaited else f"({percent(overview(profile).busy_share or 0)})"
-        return f"The GPU stays busy {busy}, so removing the wait gains little."
-    waiting = f"It waits for {awaited}, and the" if awaited else "The"
+        busy = f" with kernels such as {awaited}" if awaited else ""
+        return f"The GPU stays busy{busy}, so removing the wait gains little."
+    waiting = f"It waits for kernels such as {awaited}, and the" if awaited else "The"
     idles = "idles" if profile.kind == "trace" else "may idle"
     return f"{waiting} GPU {idles} {duration(wait.recoverable_us)} as a result."
 
@@ -170,7 +166,13 @@ def _fix(profile: Profile, wait: Wait) -> str:
     if wait.trigger in (Trigger.SCALAR, Trigger.SIZE):
         return KEEP_SCALAR if wait.trigger is Trigger.SCALAR else FIXED_SIZE
     if not wait.asked_for:
-        return "The copy blocks because its destination is pageable: allocate it with `pin_memory=True`."
+        return (
+            "The copy blocks because its destination is pageable: allocate it with "
+            "`pin_memory=True`."
+        )
     if wait.trigger is Trigger.OTHER and wait.op:
-        return f"{code(wait.site)} reads a result back itself. Call it less often, or once after the loop."
+        return (
+            f"{code(wait.site)} reads a result back itself. Call it less often, or once "
+            "after the loop."
+        )
     return DOWNLOAD.format(into="" if wait.pinned else " into a pinned buffer")

@@ -6,7 +6,8 @@ from tracelint.testing import flags, kernel, op, passes, steps
 
 USE_SDPA = "Replace the three with `torch.nn.functional.scaled_dot_product_attention(q, k, v)`."
 LEAVE_MATH = (
-    "Run it under `torch.nn.attention.sdpa_kernel(SDPBackend.FLASH_ATTENTION)`, which warns why the "
+    "Run it under `torch.nn.attention.sdpa_kernel(SDPBackend.FLASH_ATTENTION)`, which "
+    "warns why the "
     "fused kernel is refused. Usual causes: the dtype, the head size, or inputs that are not 4-D."
 )
 PRODUCT = op("aten::bmm", kernel("gemm", ms=2))

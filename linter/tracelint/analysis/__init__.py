@@ -20,6 +20,7 @@ from tracelint.analysis.kernel_time import (
     kernel_gain,
     kernel_label,
     ranked_kernels,
+    wall_share,
 )
 from tracelint.analysis.missing import counts_hardware_events, missing_records, unrecorded_launches
 from tracelint.analysis.occupancy import Underfilled, underfilled
@@ -86,5 +87,6 @@ __all__ = [
     "unfused_optimizers",
     "unrecorded_launches",
     "untimed",
+    "wall_share",
     "worth_reporting",
 ]

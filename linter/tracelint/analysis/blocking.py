@@ -1,9 +1,11 @@
 """The runtime calls in a trace during which the host waits for the GPU."""
 
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from tracelint.analysis.intervals import Intervals
 from tracelint.analysis.timeline import launched_by, on_launching_threads, runtime_calls
@@ -61,8 +63,8 @@ def blocks(trace: Trace) -> Blocks:
     last_sync = _last(trace, syncs.named(calls.DEVICE_SYNC).indices)
     syncs = on_launching_threads(trace, syncs) | trace.at(last_sync)
 
-    def joined(of_copies: Indices | Mask, of_syncs: object) -> np.ndarray:
-        return np.concatenate([of_copies[blocking], np.broadcast_to(of_syncs, len(syncs))])  # type: ignore[arg-type]
+    def joined(of_copies: NDArray[Any], of_syncs: Indices | int) -> NDArray[Any]:
+        return np.concatenate([of_copies[blocking], np.broadcast_to(of_syncs, len(syncs))])
 
     waits = joined(copies, syncs.indices)
     order = np.argsort(trace.starts[waits], kind="stable")

@@ -3,7 +3,8 @@
 from tracelint.analysis.compilation import compile_time, spikes
 from tracelint.analysis.first_use import Cost, first_uses
 from tracelint.analysis.intervals import Intervals
-from tracelint.model.profile import Profile, Records, per_profile
+from tracelint.analysis.steps import steps
+from tracelint.model.profile import Mask, Profile, Records, per_profile
 from tracelint.model.trace import Trace
 
 
@@ -19,6 +20,12 @@ def cold_us(profile: Profile) -> float:
     return sum(part.time_us for part in spikes(profile)) + sum(
         part.time_us for part in first_uses(profile)
     )
+
+
+def warm_steps(trace: Trace) -> Mask:
+    """For each step, whether it is all but free of cold spans."""
+    every = steps(trace)
+    return cold_time(trace).within(every.starts, every.ends) < (every.ends - every.starts) / 10
 
 
 def steady(records: Records) -> Records:

@@ -66,11 +66,16 @@ def spikes(profile: Profile) -> list[Spike]:
 
 @per_profile
 def compile_time(trace: Trace) -> Intervals:
-    found = [spike.when for spike in spikes(trace)] or [Intervals.none()]
-    return Intervals.union(
+    """The spikes, and the whole of any compiled call that is mostly spike: a warm-up call."""
+    found = [spike.when for spike in spikes(trace)]
+    if not found:
+        return Intervals.none()
+    spiking = Intervals.union(
         np.concatenate([when.starts for when in found]),
         np.concatenate([when.ends for when in found]),
     )
+    regions = trace.select(Kind.OP, Kind.ANNOTATION).named(ops.COMPILED_REGION)
+    return spiking | Intervals.of(regions.where(spiking.under(regions) > regions.times_us / 2))
 
 
 @per_profile

@@ -21,6 +21,11 @@ _FLUSH_US = 15.0
 # Inductor's buffer is as large as the cache, which is a whole number of MiB, in int32.
 _L2_UNIT = 1 << 18
 _LEAST_PARAMETERS = 4
+_SWEEP = 8
+_BOOKKEEPING = (
+    f"{ops.FILL_OP}|{ops.COPY_OP}|{ops.FOREACH_COPY_OP}|{ops.VIEW_OP}|{ops.ALLOCATING_OP}"
+    f"|{ops.COMPILE_WRAPPER}"
+)
 
 
 class Pattern(StrEnum):
@@ -84,14 +89,17 @@ def _by_pattern(trace: Trace, every: Records, internal: Records) -> dict[Pattern
     next_in_place = precedes & trace.name_matches(ops.IN_PLACE_FILL_OP, after)
     replay = _replay_pairs(trace, own, in_place & next_in_place & ~follows, after)
     free = ~replay.holds(own.indices)
+    # A long run of zeroing is a module's or a hand-written `zero_grad`, which has no label.
+    linked = np.zeros(len(own), bool)
+    linked[np.searchsorted(own.indices, after[in_place & next_in_place])] = True
+    run_numbers = np.cumsum(~linked)
+    sweep = own.matching(ops.ZERO_OP) & (np.bincount(run_numbers)[run_numbers] >= _SWEEP)
+    zero_grad |= own.where(sweep)
+    free &= ~sweep
     overwritten = free & (next_in_place | trace.name_matches(ops.COPY_OP, after))
     overwritten[overwritten] = _same_shape(trace, own.indices[overwritten], after[overwritten])
-    runs = trace.at(
-        np.concatenate([own.indices, after])[
-            np.tile(free & in_place & next_in_place & ~overwritten, 2)
-        ]
-    )
-    runs = (runs | trace.at([])) - own.where(overwritten)
+    pairs = free & in_place & next_in_place & ~overwritten
+    runs = (own.where(pairs) | trace.at(after[pairs])) - own.where(overwritten)
     numbers = step_of(trace, runs)
     if len(distinct(numbers[numbers >= 0])) < max(2, len(steps(trace)) / 2):
         runs = trace.at([])
@@ -130,8 +138,7 @@ def _replay_pairs(trace: Trace, own: Records, opens: Mask, after: Indices) -> Re
     then = after[np.searchsorted(own.indices, seconds)]
     regions = trace.select(Kind.OP, Kind.ANNOTATION).named(ops.COMPILED_REGION)
     region = trace.enclosing(firsts, regions)
-    bookkeeping = f"{ops.FILL_OP}|{ops.COPY_OP}|{ops.VIEW_OP}|{ops.ALLOCATING_OP}|{ops.COMPILE_WRAPPER}|{ops.FOREACH_COPY_OP}"
-    computing = trace.select(Kind.OP).not_named(bookkeeping) if regions else trace.at([])
+    computing = trace.select(Kind.OP).not_named(_BOOKKEEPING) if regions else trace.at([])
     holds_kernels = trace.at(trace.enclosing(computing.indices, regions)).holds(region)
     ends_region = (then < 0) & (region >= 0) & ~holds_kernels
     replays = ends_region | trace.name_matches(calls.GRAPH_LAUNCH, then)

@@ -16,10 +16,11 @@ from tracelint.model.profile import NONE, Indices, Mask, Profile, Records, Times
 from tracelint.model.table import Table
 from tracelint.model.trace import Trace
 from tracelint.vocabulary import calls, ops
-from tracelint.vocabulary.kinds import Kind
+from tracelint.vocabulary.kinds import COUNTER_CATEGORY, Kind
 
 # No allocation or query takes this long on an idle GPU unless it starts something up.
 _START_UP_US = 100_000.0
+_LIBRARY_LOAD_US = 10_000.0
 # A first call must also stand out from the slowest later one, or it is just the largest input.
 _OVER_SLOWEST = 3.0
 _WAITING_CALL = f"{calls.COPY_CALL}|{calls.SYNC}"
@@ -94,11 +95,14 @@ def _warm(trace: Trace, events: Records) -> Records:
 
 def _in_first_step(trace: Trace, indices: Indices) -> Mask:
     """Or before it, or in a trace without steps."""
-    return trace.starts[indices] < steps(trace).starts[1:2].min(initial=np.inf)
+    second_step = float(steps(trace).starts[1:2].min(initial=np.inf))
+    return trace.starts[indices] < second_step
 
 
 def _slow_calls(trace: Trace) -> list[int]:
-    every = _warm(trace, runtime_calls(trace).not_named(_WAITING_CALL))
+    every = _warm(trace, runtime_calls(trace).named(calls.RUNTIME_CALL).not_named(_WAITING_CALL))
+    if trace.in_category(COUNTER_CATEGORY):  # Every launch is slow, since it is replayed.
+        every = every.not_named(calls.LAUNCH)
     long = every.where(every.times_us > LEAST_SPIKE_US)
     # A call that is slow while the GPU works is waiting for it, or for room in its queue.
     idle = long.times_us - busy(trace).under(long)
@@ -139,6 +143,13 @@ def _slow_ops(trace: Trace) -> tuple[list[_Slow], list[_Slow]]:
     quiet = long.named(ops.ATEN)
     quiet = quiet.where(waiting.under(quiet) == 0) - trace.inside(quiet, quiet)
     whole = _slow_firsts(trace, peers, groups, trace.times_us(peers), quiet)
+    # An op that only launches kernels needs no later call to show that this is not its usual time.
+    launches = runtime_calls(trace).named(calls.KERNEL_LAUNCH).indices
+    launching = long.named(ops.ATEN).not_named(ops.TRANSFER_OP)
+    launching = launching.where(trace.at(trace.parents[launches]).holds(launching.indices))
+    for event in launching.where(trace.self_times_us(launching.indices) > _LIBRARY_LOAD_US):
+        if (trace.name_ids[peers] == trace.name_ids[event.index]).sum() == 1:
+            own.append(_Slow(event.index, 0.0))
     return own, whole
 
 

@@ -14,6 +14,7 @@ from tracelint.analysis.sites import by_calling_op, calling_ops
 from tracelint.analysis.stalls import unfused_optimizers
 from tracelint.analysis.statistics import median
 from tracelint.analysis.timeline import on_launching_threads, runtime_calls
+from tracelint.analysis.waits import blocking_copies
 from tracelint.model.profile import Profile, Record, Records
 from tracelint.model.trace import Trace
 from tracelint.vocabulary import calls, ops
@@ -30,7 +31,9 @@ class Activity(StrEnum):
     DISPATCH = "op dispatch"
     COMPILE_WRAPPERS = "guards and compile wrappers"
     PYTHON = "Python"
-    OPS = "ops"
+    HOST_CODE = "the host's own code"
+    """In a trace without ops."""
+    OPS = "ops and their dispatch"
     """In a table, which does not show what each call launched."""
 
 
@@ -46,6 +49,7 @@ class SlowHost(Struct, frozen=True):
     place: Record | None
     cpu_op: str | None = None
     """The op that launches nothing and takes the most time."""
+    blocking_copies: int = 0
     long_gaps: int = 0
     long_gap_us: float = 0.0
 
@@ -86,16 +90,17 @@ def _of_trace(trace: Trace, idle: Intervals, idle_us: float) -> SlowHost:
     ):
         before, left = left.total, left - Intervals.of(events)
         times[activity] = before - left.total
-    activities = _ranked(times | {Activity.PYTHON: left.total})
+    activities = _ranked(times | {Activity.PYTHON if every else Activity.HOST_CODE: left.total})
     long = idle.ends - idle.starts > _LONG_GAP_US
     gaps = Intervals(idle.starts[long], idle.ends[long])
     cpu_ops = next(iter(steady(on_cpu).by_name().values()), None)
+    place: Record | None
     if cpu_ops and activities[0][0] is Activity.CPU_OPS:
         place = cpu_ops.longest()
     elif gaps.total > idle.total / 2:
         place = _at_longest_gap(trace, gaps, outermost)
     else:
-        place = _typical_launcher(trace, launches)
+        place = _typical_launcher(trace, launches or talkers)
     return SlowHost(
         idle_us=idle_us,
         launches=len(launches),
@@ -104,6 +109,7 @@ def _of_trace(trace: Trace, idle: Intervals, idle_us: float) -> SlowHost:
         activities=activities,
         place=place,
         cpu_op=cpu_ops.first().name if cpu_ops else None,
+        blocking_copies=sum(wait.count for wait in blocking_copies(trace)),
         long_gaps=len(gaps),
         long_gap_us=gaps.total,
     )

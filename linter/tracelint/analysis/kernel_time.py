@@ -58,23 +58,33 @@ def is_tuned_library(work: Records) -> bool:
     return bool(re.search(kernels.TILED_BY_DESIGN, op) or re.search(ops.MATMUL_OP, op))
 
 
-def kernel_label(work: Records) -> str:
+def kernel_label(work: Records, *, with_share: bool = False) -> str:
     """A kernel's name, with the op that launched it."""
     name, op = work.longest().name, main_op(work)
-    return code(name) + (f" (from {code(op)})" if op and op != name else "")
+    notes = [percent(gpu_share(work))] if with_share else []
+    notes += [f"from {code(op)}"] if op and op != name else []
+    return code(name) + (f" ({', '.join(notes)})" if notes else "")
 
 
 def ranked_kernels(work: Records, most: int = 2) -> str:
-    """The kernels with the most time, and their shares of GPU time."""
-    groups = by_kernel(work)
-    if len(groups) == 1:
-        return kernel_label(work)
-    shown = [f"{kernel_label(group)} at {percent(gpu_share(group))}" for group in groups[:most]]
+    """The kernels with the most time. Those whose names shorten alike are shown as one."""
+    families: dict[str, Records] = {}
+    for name, group in work.by_name().items():
+        label = code(name)
+        families[label] = families[label] | group if label in families else group
+    groups = sorted(families.values(), key=lambda group: -group.time_us)
+    shown = [kernel_label(group, with_share=len(groups) > 1) for group in groups[:most]]
     return listed([*shown, *[""] * (len(groups) - most)], most)
 
 
+def wall_share(work: Records) -> float | None:
+    """Of steady time, where the profile gives it."""
+    totals = overview(work.profile)
+    return None if totals.busy_share is None else gpu_share(work) * totals.busy_share
+
+
 def by_kernel(work: Records) -> list[Records]:
-    """The most time first. A table cuts names, so two of its rows are two kernels, however alike."""
+    """The most time first. A table cuts names, so two rows are two kernels, however alike."""
     if work.profile.dialect == "torch" and work.named(r"\.\.\.$"):
         return list(work.grouped(work.indices).values())
     return list(work.by_name().values())

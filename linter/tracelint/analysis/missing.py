@@ -73,6 +73,8 @@ def queued_gaps(trace: Trace) -> tuple[Records, Intervals]:
     skew = max(0.0, float((starts - launched).min()))
     slots = np.minimum(np.searchsorted(starts, gaps.ends), len(work) - 1)
     due = np.maximum(gaps.starts, launched[slots] + skew + _LAUNCH_LATENCY_US)
+    # Or the window opened on a full queue. Either way the wait for the first work is not idle.
+    due[0] = max(gaps.starts[0], launched[slots[0]] + _LAUNCH_LATENCY_US)
     kept = (starts[slots] == gaps.ends) & (due < gaps.ends)
     return trace.at(work[slots[kept]]), Intervals(due[kept], gaps.ends[kept])
 

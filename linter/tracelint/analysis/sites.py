@@ -18,7 +18,9 @@ def _aten_ops(trace: Trace) -> Records:
 
 @per_profile
 def _real_ops(trace: Trace) -> Records:
-    return trace.select(Kind.OP).not_named(f"{ops.COMPILE_WRAPPER}|{ops.AUTOGRAD_WRAPPER}")
+    return trace.select(Kind.OP).not_named(
+        f"{ops.COMPILE_WRAPPER}|{ops.AUTOGRAD_WRAPPER}|{ops.COMMS_RECORD}"
+    )
 
 
 @per_profile

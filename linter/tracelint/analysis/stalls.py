@@ -2,9 +2,10 @@
 
 import re
 
+import numpy as np
 from msgspec import Struct
 
-from tracelint.analysis.cold import steady
+from tracelint.analysis.cold import steady, warm_steps
 from tracelint.analysis.intervals import Intervals
 from tracelint.analysis.kernel_time import compute_kernels
 from tracelint.analysis.ledger import Cause, allocations, ledger, loader_batches
@@ -67,21 +68,20 @@ def data_loaders(profile: Profile) -> list[Loader]:
 def allocator_churn(profile: Profile) -> Churn | None:
     """Allocation calls that recur from step to step."""
     found, book = allocations(profile), ledger(profile)
-    frees = found.named(calls.FREE)
     if isinstance(profile, Trace):
         numbers = step_of(profile, found)
-        found = found.where(numbers >= 0)
-        steps = len(distinct(numbers[numbers >= 0]))
+        warm = np.append(warm_steps(profile), False)[numbers]
+        found, steps = found.where(warm), len(distinct(numbers[warm]))
         idle = (book.when[Cause.ALLOCATOR] & Intervals.of(found)).total if book else None
     else:
         # A table cannot place them, but a cache that is warming up frees nothing.
-        steps = step_count(profile) or 0
+        steps, frees = step_count(profile) or 0, found.named(calls.FREE)
         steps *= min(frees.count, (found - frees).count) >= steps
         idle = book.idle_us[Cause.ALLOCATOR] if book else None
     if steps < 2:
         return None
     pinned = found.named(calls.PINNED_ALLOCATION).time_us > found.time_us / 2
-    return Churn(found, steps, idle, pinned, bool(frees))
+    return Churn(found, steps, idle, pinned, bool(found.named(calls.FREE)))
 
 
 @per_profile

@@ -71,9 +71,9 @@ def _is_empty(trace: Trace, marker: int) -> bool:
 
 def _repeating(trace: Trace) -> Records:
     """The outermost annotation or compiled region that repeats and holds the most time."""
-    ranges = trace.select(Kind.ANNOTATION).not_named(ops.COMPILE_SPAN)
+    ranges = trace.select(Kind.ANNOTATION).not_named(f"{ops.COMPILE_SPAN}|{ops.COMPILE_WRAPPER}")
     ranges -= trace.in_category(ops.COMPILE_CATEGORY)
-    ranges |= trace.select(Kind.OP).named(ops.COMPILED_REGION)
+    ranges |= trace.select(Kind.OP, Kind.ANNOTATION).named(ops.COMPILED_REGION)
     for _ in range(4):  # Looks inside a label that is put round the whole run.
         outermost = ranges - trace.inside(ranges, ranges)
         groups = [_on_busiest_thread(trace, group) for group in outermost.by_name().values()]
@@ -81,7 +81,7 @@ def _repeating(trace: Trace) -> Records:
             stretch = trace.ends[group.indices].max() - trace.starts[group.indices].min()
             if len(group) > 1 and stretch >= _LEAST_STRETCH * _warm_span(trace, group):
                 return group
-        if not groups or len(groups[0]) > 1 or groups[0].time_us < 0.9 * span(trace).total:
+        if not groups or len(groups[0]) > 1 or groups[0].time_us < span(trace).total / 2:
             break
         ranges -= groups[0]
     return trace.at([])

@@ -58,9 +58,9 @@ def _copy_wait(table: Table, runtime: Records) -> TableWait | None:
     launches = runtime.named(calls.LAUNCH)
     queue_is_full = launches.time_us > PROMPT_US * launches.count
     evident = (syncs_belong and syncs) or rows.named(calls.SYNCHRONOUS_COPY_CALL)
-    if not evident and not copies.named(calls.PAGEABLE):
-        if queue_is_full or rows.time_us < PROMPT_US * rows.count:
-            return None
+    slow = not queue_is_full and rows.time_us > PROMPT_US * rows.count
+    if not (evident or slow or copies.named(calls.PAGEABLE)):
+        return None
     if not rows or rows.time_us < _FAR_ABOVE * (down | up).time_us:
         return None
     op = _caller(callers, rows.time_us)

@@ -19,7 +19,15 @@ def span(trace: Trace) -> Intervals:
     work = trace.select(*HOST, *GPU_WORK) or trace.select(Kind.PYTHON) or unclassed_work(trace)
     if not work:
         return Intervals.none()
-    return Intervals.between(trace.starts[work.indices].min(), trace.ends[work.indices].max())
+    ends = trace.ends[work.indices]
+    if window := trace.in_category(PROFILER_SPAN_CATEGORY):
+        # A label that is open when recording stops is closed only later, on export.
+        labels, stop = (
+            trace.kinds[work.indices] == Kind.ANNOTATION,
+            trace.ends[window.indices].max(),
+        )
+        ends[labels & (trace.starts[work.indices] < stop) & (ends > stop)] = stop
+    return Intervals.between(trace.starts[work.indices].min(), ends.max())
 
 
 def unclassed_work(trace: Trace) -> Records:

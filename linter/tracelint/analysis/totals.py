@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from tracelint.analysis.cold import cold_time, cold_us
+from tracelint.analysis.cold import cold_time, cold_us, warm_steps
 from tracelint.analysis.intervals import Intervals
 from tracelint.analysis.missing import missing
 from tracelint.analysis.steps import step_count
@@ -32,6 +32,8 @@ class Overview(Struct, frozen=True, kw_only=True):
     """Of steady time, with at least one device working."""
     gives_gains: bool
     """Whether the span is wall time, so that a gain can be estimated."""
+    settled: bool = True
+    """False where the run is mostly warm-up and has no warm step: the rest is set-up too."""
     devices: int = 1
     rank: int | None = None
 
@@ -72,6 +74,7 @@ def _of_trace(trace: Trace) -> Overview:
         busy_share=min(1.0, max(steady_busy) / steady.total) if judged else None,
         any_busy_share=min(1.0, (busy(trace) & steady).total / steady.total) if judged else None,
         gives_gains=True,
+        settled=cold_time(trace).total <= span(trace).total / 2 or bool(warm_steps(trace).any()),
         devices=len(devices),
         rank=rank if type(rank) is int else None,
     )

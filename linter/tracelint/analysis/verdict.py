@@ -30,7 +30,10 @@ def verdict(profile: Profile) -> str:
             f"Mostly warm-up: {percent(totals.cold_us, span)} of {duration(span)} is one-time cost."
         )
     if totals.missing_us > span / 2:
-        return f"Incomplete: GPU records are missing for {percent(totals.missing_us, span)} of {duration(span)}."
+        return (
+            f"Incomplete: GPU records are missing for {percent(totals.missing_us, span)} "
+            f"of {duration(span)}."
+        )
     if profile.dialect == "chrome":
         return (
             f"Not a PyTorch profiler trace: {duration(span)} of events, and no GPU work to judge."

@@ -64,13 +64,15 @@ class Wait(Struct, frozen=True, kw_only=True):
     def pinned(self) -> bool:
         return bool(self.copies) and bool(self.copies.matching(calls.PINNED).all())
 
-    def waited_for(self) -> Records:
-        """The kernels that ran meanwhile. A table can only offer all of them."""
-        trace = self.calls.profile
-        kernels = trace.select(Kind.KERNEL)
-        if self.when is None:
-            return kernels
-        return kernels.where(self.when.under(kernels) > kernels.times_us / 2)
+    def waited_for(self) -> list[str]:
+        """The one or two kernels that most of the wait was for, if it was for kernels at all."""
+        kernels = self.calls.profile.select(Kind.KERNEL)
+        if self.when is not None:  # A table can only offer all of them.
+            kernels = kernels.where(self.when.under(kernels) > kernels.times_us / 4)
+        if not kernels.time_us > self.blocked_us / 2 > self.copies.time_us:
+            return []
+        groups = list(kernels.by_name().items())[:2]
+        return [name for name, group in groups if group.time_us > groups[0][1].time_us / 3]
 
 
 def blocking_copies(profile: Profile) -> list[Wait]:

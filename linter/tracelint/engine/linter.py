@@ -96,7 +96,7 @@ class Linter:
     def _settled(self, finding: Finding, profile: Profile, path: Path | None) -> Finding:
         if not isinstance(finding, Finding):
             raise TypeError(f"check() must yield self.finding(...), not {type(finding).__name__}")
-        relative = path and relative_path(path, self.config.root)
+        relative = relative_path(path, self.config.root) if path else None
         suppressed = is_suppressed(finding, self.config.keys.suppress, relative)
         return replace(
             finding,

@@ -140,7 +140,7 @@ class GradedRule(Rule):
         whole = (totals.span_us if of_span else totals.steady_us) or 0.0
         if recoverable_us and whole:
             if recoverable_us >= self.warn_share * whole:
-                return Severity.WARNING
+                return Severity.WARNING if of_span or totals.settled else Severity.INFO
             if recoverable_us >= self.info_share * whole:
                 return Severity.INFO
         whole = (totals.steady_busy_us or 0.0) if on_gpu else whole

@@ -1,4 +1,4 @@
-"""Shapes and launch figures. The decoder interns them as JSON; each is parsed when first asked for."""
+"""Shapes and launch figures, which the decoder interns as JSON. Each is parsed on first use."""
 
 import math
 from collections.abc import Sequence

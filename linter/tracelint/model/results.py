@@ -48,5 +48,5 @@ class ProfileResult(Struct, kw_only=True):
 class FileResult(Struct, kw_only=True):
     path: str
     status: Literal["checked", "not-a-profile", "unreadable"]
-    errors: list[Problem] = []  # noqa: RUF012 - msgspec copies it
-    profiles: list[ProfileResult] = []  # noqa: RUF012
+    errors: list[Problem] = []
+    profiles: list[ProfileResult] = []

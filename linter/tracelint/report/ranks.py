@@ -17,7 +17,7 @@ def shared_findings(files: Sequence[FileResult]) -> dict[int, list[Finding]]:
     for file in files:
         if len(file.profiles) == 1 and (rank := _rank(file)) is not None:
             jobs[_job(file)][rank].append(file)
-    shared = {}
+    shared: dict[int, list[Finding]] = {}
     for ranks in jobs.values():
         if len(ranks) < 2:
             continue

@@ -40,7 +40,7 @@ def wrapped(line: Line, width: int, indent: str = "") -> Iterator[Line]:
     """Broken at spaces. Lines after the first start with `indent`. No word is cut."""
     words: list[Line] = [[]]
     for text, style in line:
-        for piece in re.findall(r"[^ ]+ *| +", text):
+        for piece in re.findall(r"[^ ]+(?:(?<=\d) [mu]?s\b[^ ]*)? *| +", text):
             words[-1].append((piece, style))
             if piece.endswith(" "):
                 words.append([])

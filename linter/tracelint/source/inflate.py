@@ -30,7 +30,7 @@ class Inflater:
                     self.consumed += len(data)
                 try:
                     piece = member.decompress(data, _PIECE)
-                except isal_zlib.error as problem:
+                except isal_zlib.error as problem:  # type: ignore[misc]
                     raise Unreadable(
                         "is a corrupt gzip file; copy or record it again."
                     ) from problem

@@ -145,7 +145,7 @@ class Scanner:
     def _take_block(self, window: bytes, limit: int) -> bool:
         limit = min(limit, _valid_length(window))
         while boundary := _last_boundary(window, limit):
-            block = b"[%b]" % memoryview(window)[: boundary.start() + 1]
+            block = b"".join((b"[", memoryview(window)[: boundary.start() + 1], b"]"))
             try:
                 self._add(block)
             except _UNDECODABLE as problem:

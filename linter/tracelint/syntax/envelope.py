@@ -29,7 +29,7 @@ class Opening(msgspec.Struct, frozen=True):
 
     @property
     def bare(self) -> bool:
-        return self.start == self.array.start
+        return self.array.end - self.array.start == 1
 
 
 def find_events(text: Buffer, start: int = 0, *, mid_line: bool = False) -> Opening | None:
@@ -37,14 +37,14 @@ def find_events(text: Buffer, start: int = 0, *, mid_line: bool = False) -> Open
     lead = b"" if mid_line else _LINE_START
     head = text.read(start, start + _SNIFF)
     objects = [m.end() - 1 for m in re.finditer(lead + rb'\{(?=\s*")', head, re.MULTILINE)]
-    keyed = _keyed_array(text, start + objects[0]) if objects else None
+    keyed = _keyed_array(text, start) if objects else None
     for match in re.finditer(lead + rb"\[(?=\s*\{)", head, re.MULTILINE):
         bracket = start + match.end() - 1
-        if objects and objects[0] < match.end() and (keyed or not mid_line):
-            # It may be a value inside that object: a trace's own array, or someone else's data.
-            if keyed or head[: match.end() - 1].rstrip().endswith((b":", b",", b"[")):
-                break
-        if _opens_event(text, bracket):
+        # It may be a value inside an object: a trace's own array, or someone else's data.
+        is_value = head[: match.end() - 1].rstrip().endswith((b":", b",", b"["))
+        if (objects and objects[0] < match.end() and is_value) or (keyed and keyed.start < bracket):
+            break
+        if _opens_event(text, bracket, keyed.start if keyed else None):
             return Opening(bracket, Span(bracket, bracket + 1))
     if keyed is None or not _EVENT_OR_END.match(text.read(keyed.end, keyed.end + 4096)):
         return None
@@ -52,7 +52,13 @@ def find_events(text: Buffer, start: int = 0, *, mid_line: bool = False) -> Open
     for brace in braces[:_MOST_CANDIDATES]:
         if decode_object(text.read(brace, keyed.end) + b"]}") is not None:
             return Opening(brace, keyed)
-    return Opening(braces[0], keyed) if _opens_event(text, keyed.end) else None
+    # The envelope is damaged, or has lost its first lines. Only events can tell that it is one.
+    if not _opens_event(text, keyed.end):
+        return None
+    indent = text.read(max(start, keyed.start - 256), keyed.start).rpartition(b"\n")[2]
+    if braces or not indent.strip():
+        return Opening(braces[0] if braces else keyed.start, keyed)
+    return None
 
 
 def decode_object(data: bytes) -> dict[str, Any] | None:
@@ -66,8 +72,9 @@ def decode_object(data: bytes) -> dict[str, Any] | None:
         return None
 
 
-def _opens_event(text: Buffer, offset: int) -> bool:
-    return _PHASE.search(text.read(offset, offset + _SNIFF)) is not None
+def _opens_event(text: Buffer, offset: int, stop: int | None = None) -> bool:
+    stop = offset + _SNIFF if stop is None else min(stop, offset + _SNIFF)
+    return _PHASE.search(text.read(offset, stop)) is not None
 
 
 def _keyed_array(text: Buffer, start: int) -> Span | None:

@@ -52,6 +52,8 @@ def parse_value(data: bytes, offset: int = 0, depth: int = 0) -> Node | None:
 
     `offset` is where `data` lies in its source, and `depth` how far it is nested there.
     """
+    if not data.lstrip().startswith((b"{", b"[")):
+        return None
     text = data.decode("latin-1")
     try:
         return _parse(_parser(loose_quotes=False), text, offset, depth)

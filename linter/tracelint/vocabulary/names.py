@@ -15,7 +15,7 @@ _VOLATILE = (
 _LONGEST_READ = 4096
 _SHOWN = 60
 # These templates say nothing themselves: the functor among their arguments does the work.
-_GENERIC = r"elementwise_kernel|^reduce_kernel|^multi_tensor_apply_kernel|^Kernel2?$|^device_kernel"
+_GENERIC = r"elementwise_kernel|^reduce_kernel|^multi_tensor_apply_kernel|^Kernel2?$"
 _FUNCTOR = (
     r"\b(?!(?:Binary|[AB]Unary)Functor\b|gpu_\w*kernel)"
     r"(cutlass_\w+|\w+Functor\w*|CUDAFunctor\w+|\w+_kernel_(?:cuda|impl)|\w+_kernel\b"
@@ -51,9 +51,11 @@ def _function(qualified: str, arguments: str, whole: str) -> str:
     parts = [part for part in qualified.split("::") if part and part[0] not in "(<"]
     if not parts:
         return whole
+    if parts[-1] == "device_kernel" and (inner := re.match(r"[\w:]+", arguments)):
+        return "::".join(inner[0].split("::")[-2:])
     if re.search(_GENERIC, parts[-1]) and (functor := re.search(_FUNCTOR, arguments)):
         return functor[1] if functor[1].startswith("cutlass_") else f"{parts[-1]}<{functor[1]}>"
-    return "::".join(parts[-1:] if parts[0] == "at" else parts[-2:])
+    return parts[-1] if parts[0] == "at" or len(parts) == 1 else f"{parts[0]}::{parts[-1]}"
 
 
 def _demangled(name: str) -> str:

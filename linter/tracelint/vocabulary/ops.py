@@ -24,6 +24,7 @@ COMPILE_WRAPPER = (
     f"{GUARDS}|{COMPILED_REGION}|^Pregraph bytecode|^## Call CompiledFxGraph|^CompiledFunction"
     r"|^AOTDispatcher Runtime Wrapper"
 )
+COMMS_RECORD = r"^record_param_comms$"
 AUTOGRAD_WRAPPER = r"^autograd::engine::evaluate_function"
 TRITON_OP = r"^triton_"
 
@@ -40,6 +41,7 @@ KNOWN_OP = (
 _OP = r"^(?:aten::)?"
 FILL_OP = _OP + r"(?:fill_|zero_|zeros|ones|full|(?:zeros|ones|full)_like|new_(?:zeros|ones|full))$"
 IN_PLACE_FILL_OP = _OP + r"(?:fill_|zero_)$"
+ZERO_OP = _OP + r"zero_$"
 COPY_OP = _OP + r"copy_$"
 CAST_OP = _OP + r"(?:to|_to_copy|type_as)$"
 LAYOUT_OP = _OP + r"contiguous$"
