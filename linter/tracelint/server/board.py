@@ -1,0 +1,163 @@
+"""The diagnostics of each file. A Python file gathers them from any number of profiles."""
+
+import hashlib
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from urllib.parse import quote
+
+from lsprotocol import types
+from msgspec import Struct
+
+from tracelint.model.finding import Severity
+from tracelint.server.documents import Document, path_of
+from tracelint.server.messages import Note, Outcome, Place, Project, Range
+from tracelint.server.scheduler import Key, Origin
+
+_SEVERITIES = {
+    Severity.ERROR: types.DiagnosticSeverity.Error,
+    Severity.WARNING: types.DiagnosticSeverity.Warning,
+    Severity.INFO: types.DiagnosticSeverity.Information,
+}
+_File = Path | str
+"""A file's path, or the URI of what is no file."""
+
+
+class Entry(Struct, frozen=True):
+    key: Key
+    file: _File
+    project: Project
+    outcome: Outcome
+
+    def notes(self) -> Iterator[tuple[_File, Note]]:
+        """A profile that is only named in the config shows on other files, and not on itself."""
+        for note in self.outcome.notes:
+            if note.place.file or self.key.origin is not Origin.NAMED:
+                yield note.place.file or self.file, note
+
+
+class Board:
+    def __init__(
+        self,
+        documents: Mapping[str, Document],
+        publish: Callable[[types.PublishDiagnosticsParams], None],
+    ) -> None:
+        self._documents = documents
+        self._publish = publish
+        self._entries: dict[Key, Entry] = {}
+        self._published: dict[_File, tuple[str, list[types.Diagnostic]]] = {}
+
+    def post(self, key: Key, project: Project, outcome: Outcome) -> None:
+        if outcome.status == "not-a-profile":
+            self.remove(key)
+            return
+        self._entries[key] = entry = Entry(key, _file(key.uri), project, outcome)
+        self.refresh(always=entry.file if key.origin <= Origin.REQUESTED else None)
+
+    def remove(self, key: Key) -> None:
+        if self._entries.pop(key, None):
+            self.refresh()
+
+    def repeat(self, uri: str) -> None:
+        """Editors forget a file's diagnostics with its buffer."""
+        if (file := _file(uri)) in self._published:
+            self.refresh(always=file)
+
+    def refresh(self, always: _File | None = None) -> None:
+        """Publish what has changed, and `always` even if it has not."""
+        wanted: dict[_File, list[types.Diagnostic]] = {
+            entry.file: [] for entry in self._shown() if entry.key.origin <= Origin.REQUESTED
+        }
+        for entry in self._shown():
+            for file, note in entry.notes():
+                diagnostic = self.diagnostic(entry, note)
+                if not note.place.file or diagnostic not in wanted.get(file, ()):
+                    wanted.setdefault(file, []).append(diagnostic)
+        before = self._published
+        self._published = {file: (self.uri_of(file), found) for file, found in wanted.items()}
+        for file, (uri, _) in before.items():
+            if file not in wanted or self._published[file][0] != uri:
+                self._send(uri, [])
+        for file, now in self._published.items():
+            if file == always or before.get(file) != now:
+                self._send(*now)
+
+    def findings_at(self, uri: str, where: Range) -> list[tuple[Entry, Note]]:
+        wanted = _file(uri)
+        return [
+            (entry, note)
+            for entry in self._shown()
+            for file, note in entry.notes()
+            if file == wanted and note.subject is not None
+            if note.place.range[0] <= where[1] and where[0] <= note.place.range[1]
+        ]
+
+    def entry(self, key: Key) -> Entry | None:
+        """The last one, which may be stale."""
+        return self._entries.get(key)
+
+    def diagnostic(self, entry: Entry, note: Note) -> types.Diagnostic:
+        doc = entry.outcome.docs.get(note.code)
+        return types.Diagnostic(
+            range=lsp_range(note.place.range),
+            severity=_SEVERITIES[note.severity],
+            code=note.code,
+            code_description=self._page(note.code, doc) if doc else None,
+            source="tracelint",
+            message=note.message,
+            related_information=[
+                types.DiagnosticRelatedInformation(self.location(entry.key.uri, place), text)
+                for text, place in note.related
+            ]
+            or None,
+            data={"excerpt": note.excerpt} if note.excerpt else None,
+        )
+
+    def location(self, profile_uri: str, place: Place) -> types.Location:
+        uri = self.uri_of(place.file) if place.file else profile_uri
+        return types.Location(uri, lsp_range(place.range))
+
+    def uri_of(self, file: _File) -> str:
+        """In the editor's own spelling, where it has given one."""
+        if isinstance(file, str):
+            return file
+        opened = (d.uri for d in self._documents.values() if d.path == file)
+        linted = (entry.key.uri for entry in self._shown() if entry.file == file)
+        return next(opened, None) or next(linted, None) or file.as_uri()
+
+    def _shown(self) -> list[Entry]:
+        first: dict[tuple[_File, bool], Entry] = {}
+        for key in sorted(self._entries):
+            entry = self._entries[key]
+            first.setdefault((entry.file, key.origin is Origin.CONFIG), entry)
+        return list(first.values())
+
+    def _send(self, uri: str, diagnostics: list[types.Diagnostic]) -> None:
+        version = self._documents[uri].version if uri in self._documents else None
+        self._publish(types.PublishDiagnosticsParams(uri, diagnostics, version))
+
+    @cached_property
+    def _pages(self) -> tempfile.TemporaryDirectory[str]:
+        return tempfile.TemporaryDirectory(prefix="tracelint-rules-")
+
+    def _page(self, rule: str, markdown: str) -> types.CodeDescription | None:
+        """A rule's doc as a file, since a team's rule is on no web site."""
+        text = f"# {rule}\n\n{markdown}\n".encode(errors="replace")
+        with suppress(OSError):
+            folder = Path(self._pages.name, hashlib.sha256(text).hexdigest()[:8])
+            page = folder / f"{quote(rule, safe='')}.md"
+            if not page.exists():
+                folder.mkdir(exist_ok=True)
+                page.write_bytes(text)
+            return types.CodeDescription(page.as_uri())
+        return None
+
+
+def _file(uri: str) -> _File:
+    return path_of(uri) or uri
+
+
+def lsp_range(where: Range) -> types.Range:
+    return types.Range(types.Position(*where[0]), types.Position(*where[1]))

@@ -1,0 +1,76 @@
+"""The text of the files that the editor has open."""
+
+import asyncio
+import time
+from pathlib import Path
+
+from pygls.uris import to_fs_path
+
+from tracelint.engine.config import CONFIG_NAME, PYPROJECT
+from tracelint.engine.globs import placed
+from tracelint.server.messages import Counting, Range
+from tracelint.server.positions import Positions, utf8
+from tracelint.source import wrappers
+from tracelint.syntax import wrapped_traces
+from tracelint.vocabulary import columns
+
+_MARKERS = (
+    *wrapped_traces.MARKERS,
+    *columns.TORCH_MARKERS,
+    *columns.NVIDIA_MARKERS,
+    *wrappers.MARKERS,
+)
+_REACH = max(map(len, _MARKERS))
+_STRIDE = 1 << 18
+
+
+def path_of(uri: str) -> Path | None:
+    """As the linter knows the file, so that one file has one name."""
+    try:
+        path = to_fs_path(uri) if uri.startswith("file:") else None
+        return placed(Path(path)) if path else None
+    except (OSError, RuntimeError, ValueError):
+        return None
+
+
+class Document:
+    """pygls's own store takes 27 s for a keystroke in a 50 MB line, and splits lines at U+2028."""
+
+    def __init__(self, uri: str, text: str, version: int, counting: Counting) -> None:
+        self.uri = uri
+        self.path = path_of(uri)
+        self.version = version
+        self.edited_at = float("-inf")
+        self.data = bytearray(utf8(text))
+        self.is_plain = False
+        """Known to hold none of the words by which a profile is found."""
+        self._positions = Positions(lambda start, stop: bytes(self.data[start:stop]), counting)
+
+    @property
+    def text(self) -> str:
+        return self.data.decode("utf-8", "replace")
+
+    @property
+    def may_be_config(self) -> bool:
+        return self.path is not None and self.path.name in (CONFIG_NAME, PYPROJECT)
+
+    def edit(self, where: Range | None, text: str) -> None:
+        start, end = sorted(map(self._positions.offset, where)) if where else (0, len(self.data))
+        self.data[start:end] = inserted = utf8(text)
+        self._positions.forget_from(start)
+        self.edited_at = time.monotonic()
+        if len(inserted) > _STRIDE or self._has_marker(start, start + len(inserted)):
+            self.is_plain = False
+
+    async def may_be_profile(self) -> bool:
+        """Cheap, and lets other requests through."""
+        for start in range(0, len(self.data), _STRIDE):
+            if self._has_marker(start, start + _STRIDE):
+                return True
+            await asyncio.sleep(0)
+        self.is_plain = True
+        return False
+
+    def _has_marker(self, start: int, stop: int) -> bool:
+        window = self.data[max(0, start - _REACH) : stop + _REACH]
+        return any(marker in window for marker in _MARKERS)

@@ -1,0 +1,219 @@
+"""The handlers of the client's messages."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from operator import attrgetter
+from pathlib import Path
+from typing import Any, TypeVar
+
+from lsprotocol import types
+from pygls.exceptions import JsonRpcInvalidParams, JsonRpcRequestCancelled
+
+from tracelint.server import suppressing
+from tracelint.server.board import Entry, lsp_range
+from tracelint.server.documents import Document, path_of
+from tracelint.server.messages import Ask, Hover, Note, Place, Position, Range
+from tracelint.server.scheduler import Key, Origin
+from tracelint.server.session import Session
+
+_SMALL_BYTES = 1 << 20
+_OUTLINE_SECONDS = 5
+_SYMBOL_KINDS = {
+    "profile": types.SymbolKind.Module,
+    "step": types.SymbolKind.Function,
+    "finding": types.SymbolKind.Event,
+}
+_Handler = TypeVar("_Handler", bound=Callable[..., Any])
+_features: list[tuple[str, object, Callable[..., Any]]] = []
+
+
+def serve() -> bool:
+    """Serve on standard input and output. True if the client asked for the shutdown."""
+    session = Session()
+    for method, options, handler in _features:
+        session.feature(method, options)(handler)
+    session.start_io()
+    return session.was_shut_down
+
+
+def _feature(method: str, options: object = None) -> Callable[[_Handler], _Handler]:
+    def register(handler: _Handler) -> _Handler:
+        _features.append((method, options, handler))
+        return handler
+
+    return register
+
+
+@_feature(types.INITIALIZE)
+def initialize(ls: Session, params: types.InitializeParams) -> None:
+    ls.begin(params)
+
+
+@_feature(types.INITIALIZED)
+def initialized(ls: Session, params: object) -> None:
+    ls.scheduler.start()
+
+
+@_feature(types.SHUTDOWN)
+def shutdown(ls: Session, params: object) -> None:
+    ls.was_shut_down = True
+    ls.scheduler.stop()
+
+
+@_feature(types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS)
+def folders_changed(ls: Session, params: object) -> None:
+    ls.note_folders()
+
+
+@_feature(types.WORKSPACE_DID_CHANGE_WATCHED_FILES)
+def files_changed(ls: Session, params: object) -> None:
+    ls.scheduler.wake()
+
+
+@_feature(types.TEXT_DOCUMENT_DID_OPEN)
+def opened(ls: Session, params: types.DidOpenTextDocumentParams) -> None:
+    item = params.text_document
+    ls.scheduler.changed(Document(item.uri, item.text, item.version, ls.counting))
+    ls.scheduler.wake()
+    ls.board.repeat(item.uri)
+
+
+@_feature(types.TEXT_DOCUMENT_DID_CHANGE)
+def changed(ls: Session, params: types.DidChangeTextDocumentParams) -> None:
+    if document := ls.scheduler.documents.get(params.text_document.uri):
+        for change in params.content_changes:
+            where = getattr(change, "range", None)
+            document.edit(where and _range(where), change.text)
+        document.version = params.text_document.version
+        ls.scheduler.changed(document)
+
+
+@_feature(types.TEXT_DOCUMENT_DID_SAVE)
+def saved(ls: Session, params: types.DidSaveTextDocumentParams) -> None:
+    ls.scheduler.wake()
+    uri = params.text_document.uri
+    if (outcome := ls.scheduler.current(Key(Origin.OPEN, uri))) and outcome.status == "checked":
+        ls.board.repeat(uri)
+
+
+@_feature(types.TEXT_DOCUMENT_DID_CLOSE)
+def closed(ls: Session, params: types.DidCloseTextDocumentParams) -> None:
+    ls.scheduler.close(params.text_document.uri)
+
+
+@_feature("tracelint/lintFile")
+async def lint_file(ls: Session, params: object) -> dict[str, object]:
+    uri = getattr(getattr(params, "textDocument", params), "uri", None)
+    if not isinstance(uri, str) or (path := path_of(uri)) is None:
+        raise JsonRpcInvalidParams('tracelint/lintFile takes {"uri": "file:///..."}.')
+    outcome = await ls.scheduler.request(uri, path)
+    if outcome is None:
+        raise JsonRpcRequestCancelled("The file was closed.")
+    entry = ls.board.entry(Key(Origin.REQUESTED, uri))
+    own = [ls.board.diagnostic(entry, n) for n in outcome.notes if entry and not n.place.file]
+    return {"status": outcome.status, "errors": outcome.errors, "diagnostics": own}
+
+
+@_feature(types.TEXT_DOCUMENT_HOVER)
+async def hover(ls: Session, params: types.HoverParams) -> types.Hover | None:
+    uri, position = params.text_document.uri, _position(params.position)
+    found: Hover | None = await ls.scheduler.ask(uri, Ask("hover", position))
+    notes = [n for _, n in ls.board.findings_at(uri, (position, position)) if n.place.file]
+    if notes and not found:
+        explanations = dict.fromkeys(note.explanation or "" for note in notes)
+        found = Hover("\n\n---\n\n".join(explanations), notes[0].place.range)
+    if not found:
+        return None
+    content = types.MarkupContent(types.MarkupKind.Markdown, found.markdown)
+    return types.Hover(content, lsp_range(found.range))
+
+
+@_feature(types.TEXT_DOCUMENT_DEFINITION)
+async def definition(ls: Session, params: types.DefinitionParams) -> types.Location | None:
+    uri = params.text_document.uri
+    place: Place | None = await ls.scheduler.ask(uri, Ask("definition", _position(params.position)))
+    return ls.board.location(uri, place) if place else None
+
+
+@_feature(types.TEXT_DOCUMENT_DOCUMENT_SYMBOL, types.DocumentSymbolOptions(label="tracelint"))
+async def outline(
+    ls: Session, params: types.DocumentSymbolParams
+) -> list[types.DocumentSymbol] | list[types.SymbolInformation] | None:
+    """Null while stale. Editors ask only once after an edit, so a small file's lint is awaited."""
+    uri = params.text_document.uri
+    key, document = ls.scheduler.key_of(uri), ls.scheduler.documents.get(uri)
+    if document and len(document.data) < _SMALL_BYTES:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(ls.scheduler.settled(key), _OUTLINE_SECONDS)
+    if (outcome := ls.scheduler.current(key)) is None:
+        return None if document or key.origin is Origin.REQUESTED else []
+    symbols = [(s, _SYMBOL_KINDS[s.kind], lsp_range(s.range)) for s in outcome.outline]
+    if _client_has(ls, "text_document.document_symbol.hierarchical_document_symbol_support"):
+        return [types.DocumentSymbol(s.name, kind, at, at, s.detail) for s, kind, at in symbols]
+    return [
+        types.SymbolInformation(types.Location(uri, at), s.name, kind) for s, kind, at in symbols
+    ]
+
+
+@_feature(
+    types.TEXT_DOCUMENT_CODE_ACTION,
+    types.CodeActionOptions(code_action_kinds=[types.CodeActionKind.QuickFix]),
+)
+def code_actions(ls: Session, params: types.CodeActionParams) -> list[types.CodeAction]:
+    if params.context.only and types.CodeActionKind.QuickFix not in params.context.only:
+        return []
+    # Neovim sends the diagnostics of the cursor's whole line.
+    asked = [_range(params.range), *(_range(d.range) for d in params.context.diagnostics)]
+    found = [pair for at in asked for pair in ls.board.findings_at(params.text_document.uri, at)]
+    actions = {a.title: a for entry, note in found for a in _suppress_actions(ls, entry, note)}
+    return list(actions.values())
+
+
+def _suppress_actions(ls: Session, entry: Entry, note: Note) -> Iterator[types.CodeAction]:
+    config = suppressing.config_to_edit(entry.project)
+    text, create = ls.scheduler.config_text(config), False
+    if text is None:
+        try:
+            text = config.read_bytes().decode("utf-8-sig")
+        except FileNotFoundError:
+            text, create = "", True
+        except (OSError, UnicodeDecodeError):
+            return
+    profile = entry.file if isinstance(entry.file, Path) else None
+    for title, keys in suppressing.suppressions(note, profile, config):
+        if addition := suppressing.addition(config, text, keys, ls.counting):
+            edit = types.TextEdit(lsp_range(addition[0]), addition[1])
+            yield types.CodeAction(
+                title,
+                types.CodeActionKind.QuickFix,
+                [ls.board.diagnostic(entry, note)],
+                edit=_workspace_edit(ls, ls.board.uri_of(config), edit, create),
+            )
+
+
+def _workspace_edit(
+    ls: Session, uri: str, edit: types.TextEdit, create: bool
+) -> types.WorkspaceEdit:
+    operations = _client_has(ls, "workspace.workspace_edit.resource_operations") or ()
+    if not create or types.ResourceOperationKind.Create not in operations:
+        return types.WorkspaceEdit(changes={uri: [edit]})
+    return types.WorkspaceEdit(
+        document_changes=[
+            types.CreateFile(uri, options=types.CreateFileOptions(ignore_if_exists=True)),
+            types.TextDocumentEdit(types.OptionalVersionedTextDocumentIdentifier(uri), [edit]),
+        ]
+    )
+
+
+def _client_has(ls: Session, capability: str) -> Any:
+    with suppress(AttributeError):
+        return attrgetter(capability)(ls.client_capabilities)
+
+
+def _position(position: types.Position) -> Position:
+    return position.line, position.character
+
+
+def _range(where: types.Range) -> Range:
+    return _position(where.start), _position(where.end)

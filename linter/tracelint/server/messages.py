@@ -1,0 +1,138 @@
+"""What the server and its workers say to each other. Plain data: a worker never imports pygls."""
+
+import pickle
+import stat
+import struct
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from tracelint.model.finding import Severity
+
+Position = tuple[int, int]
+"""A line and a character as the client counts them, from 0."""
+Range = tuple[Position, Position]
+Stamp = tuple[int, int, int] | None
+"""Changes when a file does. None for what is not a regular file."""
+Stamps = tuple[tuple[Path, Stamp], ...]
+
+START: Range = ((0, 0), (0, 0))
+LENGTH = struct.Struct("<Q")
+
+
+class Counting(Struct, frozen=True):
+    """How a client counts lines and characters."""
+
+    encoding: str = "utf-16"
+    lone_cr_ends_line: bool = True
+
+
+class Project(Struct, frozen=True):
+    """A config as it stands. Two are equal when they would lint alike."""
+
+    folder: Path
+    config: Path | None = None
+    meaning: str = ""
+    """What the config says to tracelint, without the other tools' part of pyproject.toml."""
+    rule_files: Stamps = ()
+    baseline: Stamp = None
+
+
+class Lint(Struct, frozen=True):
+    """Lint the text that follows the message, or else the file."""
+
+    project: Project
+    config_text: str | None
+    trusted: bool
+    counting: Counting
+    name: str
+    path: Path | None
+    keep: bool
+    """Whether to keep the model, for hovers."""
+
+
+class Inspect(Struct, frozen=True):
+    """Load a config and its rules, and report their mistakes."""
+
+    project: Project
+    config_text: str | None
+    trusted: bool
+    counting: Counting
+
+
+class Ask(Struct, frozen=True):
+    """A question about the model that the worker has kept."""
+
+    what: Literal["hover", "definition"]
+    position: Position
+
+
+class Progress(Struct, frozen=True):
+    share: float
+
+
+class Place(Struct, frozen=True):
+    range: Range
+    file: Path | None = None
+    """None is the profile itself, which may be no file."""
+
+
+class Note(Struct, frozen=True):
+    """A diagnostic to be."""
+
+    place: Place
+    severity: Severity
+    code: str
+    message: str
+    related: tuple[tuple[str, Place], ...] = ()
+    subject: str | None = None
+    """Only a finding has one."""
+    explanation: str | None = None
+    """Markdown, for hovers."""
+    excerpt: str | None = None
+    """The finding's records laid out, where an editor cannot show them in the file."""
+
+
+class Symbol(Struct, frozen=True):
+    kind: Literal["profile", "step", "finding"]
+    name: str
+    detail: str
+    range: Range
+
+
+class Hover(Struct, frozen=True):
+    markdown: str
+    range: Range
+
+
+class Outcome(Struct, frozen=True):
+    status: Literal["checked", "not-a-profile", "unreadable"]
+    notes: tuple[Note, ...] = ()
+    errors: tuple[str, ...] = ()
+    outline: tuple[Symbol, ...] = ()
+    docs: dict[str, str] = {}
+    """Markdown, by rule."""
+    sources: Stamps = ()
+    """The Python files that the findings were placed in."""
+    held_back: tuple[Path, ...] = ()
+
+
+def unchecked(sentence: str, related: tuple[tuple[str, Place], ...] = ()) -> Outcome:
+    """A file that was not checked must not look clean."""
+    note = Note(Place(START), Severity.ERROR, "not-checked", sentence, related)
+    return Outcome("unreadable", (note,), (sentence,))
+
+
+def stamp(path: Path) -> Stamp:
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return None
+    regular = stat.S_ISREG(status.st_mode)
+    return (status.st_mtime_ns, status.st_size, status.st_ino) if regular else None
+
+
+def framed(message: object) -> bytes:
+    data = pickle.dumps(message)
+    return LENGTH.pack(len(data)) + data

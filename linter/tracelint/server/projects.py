@@ -1,0 +1,99 @@
+"""Which config a file has, and what that config names on disk. It reads files and runs nothing."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from itertools import takewhile
+from pathlib import Path
+
+from tracelint.engine.config import CONFIG_NAME, Config, find_config, load_config
+from tracelint.engine.globs import glob_matches, placed, relative_path
+from tracelint.engine.toml_files import ConfigError
+from tracelint.server.messages import Project, Stamps, stamp
+
+_NEVER_WALKED = ("node_modules", "__pycache__", "site-packages")
+
+
+class Projects:
+    """One look at the disk. `buffers` are the configs open in the editor, saved or not."""
+
+    def __init__(self, roots: Iterable[Path], buffers: Mapping[Path, str]) -> None:
+        self._roots = list(roots)
+        self._buffers = buffers
+        self._nearest_configs: dict[Path, Path | None] = {}
+        self._loaded: dict[Path, tuple[Project, Config | None]] = {}
+
+    def of_file(self, path: Path | None) -> Project:
+        """As the command line would choose, if it were run in the file's workspace folder."""
+        holding = [root for root in self._roots if path and path.is_relative_to(root)]
+        others = [*self._roots, path.parent if path else Path.home()]
+        folder = max(holding, key=lambda root: len(root.parts), default=others[0])
+        config = (self._nearest(path.parent) if path else None) or self._nearest(folder)
+        return self._load(config)[0] if config else Project(folder)
+
+    def configured(self, paths: Iterable[Path | None]) -> set[Project]:
+        """The configs of these files and of the workspace folders."""
+        files = [*paths, *(root / CONFIG_NAME for root in self._roots)]
+        return {project for project in map(self.of_file, files) if project.config}
+
+    def named_profiles(self, project: Project) -> Iterator[Path]:
+        """The files that its `profiles` globs match."""
+        config = self._load(project.config)[1] if project.config else None
+        for glob in config.keys.profiles if config else ():
+            if os.path.isabs(glob):  # noqa: PTH117 - a glob is not a path
+                glob = "./" + relative_path(Path(glob), project.folder)
+            parts = glob.rstrip("/").split("/")
+            fixed = takewhile(lambda part: not re.search(r"[*?\[]", part), parts)
+            top = project.folder.joinpath(*fixed) if len(parts) > 1 else project.folder
+            for file in _files_under(top):
+                if glob_matches(glob, relative_path(file, project.folder)):
+                    yield placed(file)
+
+    def _nearest(self, folder: Path) -> Path | None:
+        if folder not in self._nearest_configs:
+            try:
+                saved = find_config(folder)
+            except ConfigError as broken:
+                saved = broken.path
+            unsaved = [
+                path
+                for path, text in self._buffers.items()
+                if folder.is_relative_to(path.parent)
+                and (path.name == CONFIG_NAME or re.search(r"(?m)^\s*\[+tool\.tracelint\b", text))
+            ]
+            self._nearest_configs[folder] = max(
+                filter(None, [saved, *unsaved]),
+                key=lambda path: (len(path.parts), path.name == CONFIG_NAME),
+                default=None,
+            )
+        return self._nearest_configs[folder]
+
+    def _load(self, path: Path) -> tuple[Project, Config | None]:
+        if path not in self._loaded:
+            try:
+                config = load_config(path, self._buffers.get(path))
+            except ConfigError as mistake:
+                self._loaded[path] = Project(path.parent, path, str(mistake)), None
+            else:
+                keys = config.keys
+                baseline = stamp(config.root / keys.baseline) if keys.baseline else None
+                project = Project(path.parent, path, repr(keys), _rule_files(config), baseline)
+                self._loaded[path] = project, config
+        return self._loaded[path]
+
+
+def _rule_files(config: Config) -> Stamps:
+    tops = [config.root / path for path in config.keys.rule_paths]
+    files = [file for top in tops for file in _files_under(top) if file.suffix in (".py", ".toml")]
+    folders = [top for top in tops if os.path.isdir(top)]  # noqa: PTH112 - this one never raises
+    return tuple((file, stamp(file)) for file in sorted([*folders, *files]))
+
+
+def _files_under(top: Path) -> Iterator[Path]:
+    if stamp(top):
+        yield top
+    with suppress(ValueError):
+        for folder, inner, names in os.walk(top):
+            inner[:] = [name for name in inner if name[0] != "." and name not in _NEVER_WALKED]
+            yield from (Path(folder, name) for name in names)

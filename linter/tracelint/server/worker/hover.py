@@ -1,0 +1,116 @@
+"""What is under the cursor, and where it came from."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tracelint.analysis.sites import calling_ops, context_of
+from tracelint.analysis.steps import step_of, steps
+from tracelint.analysis.wording import counted, duration, percent
+from tracelint.model.profile import NONE, Record
+from tracelint.model.results import ProfileResult
+from tracelint.model.table import Table
+from tracelint.model.trace import Trace
+from tracelint.server.messages import Hover, Place, Position
+from tracelint.server.worker.markdown import literal, sentence
+from tracelint.server.worker.model import Model, holds
+from tracelint.server.worker.notes import explanation
+from tracelint.vocabulary.columns import column_meaning
+from tracelint.vocabulary.kinds import GPU_WORK, Kind
+from tracelint.vocabulary.meanings import kind_title, meaning
+from tracelint.vocabulary.names import short_name
+
+_RULE = "\n\n---\n\n"
+_LONGEST_SHAPES = 200
+
+
+def hover(model: Model, position: Position) -> Hover | None:
+    if record := model.record_at(position):
+        result = next(result for profile, result in model.profiles if profile is record.profile)
+        found = [f for f in result.reported if f.record == record.index]
+        parts = [_about(record, result), *(explanation(model.linter, result, f) for f in found)]
+        where = model.name_range(record)
+        return Hover(_RULE.join(parts), (min(where[0], position), max(where[1], position)))
+    for profile, result, offset in model.offsets_at(position):
+        parts, span = [], profile.header
+        for column in profile.columns if isinstance(profile, Table) else ():
+            if holds(column.span, offset) and (text := column_meaning(column.title)):
+                parts, span = [f"**{sentence(column.title)}**\n\n{sentence(text)}"], column.span
+        if parts or holds(profile.header, offset):
+            found = [f for f in result.reported if f.record is None]
+            parts.append(_overview(result))
+            parts += [explanation(model.linter, result, finding) for finding in found]
+            return Hover(_RULE.join(parts), model.range_of(profile, span))
+    return None
+
+
+def definition(model: Model, position: Position) -> Place | None:
+    """One step of: kernel, launch, the op that the user called, Python line."""
+    if (record := model.record_at(position)) is None:
+        return None
+    profile, index = record.profile, np.array([record.index])
+    caller = NONE
+    if isinstance(profile, Trace):
+        caller = int(profile.callers(index)[0])
+        step = caller if record.kind in GPU_WORK else int(calling_ops(profile, index)[0])
+        if step not in (NONE, record.index):
+            return Place(model.name_range(Record(profile, step)))
+    source = model.linter.checkout.source_of(profile, record.index, model.path)
+    if python := model.python_place(source):
+        return python
+    return None if caller == NONE else Place(model.name_range(Record(profile, caller)))
+
+
+def _overview(result: ProfileResult) -> str:
+    skipped = [f"- {sentence(entry.rule)}: {sentence(entry.reason)}" for entry in result.skipped]
+    listing = ["", "Rules that this profile lacks the evidence for:", "", *skipped]
+    return "\n".join([sentence(result.verdict), *(listing if skipped else ())])
+
+
+def _about(record: Record, result: ProfileResult) -> str:
+    heading = f"{literal(short_name(record.name))} · {kind_title(record.kind)}"
+    figures = () if record.kind is Kind.OTHER else (*_times(record, result), *_context(record))
+    listing = "\n".join(f"- {figure}" for figure in figures)
+    return "\n\n".join(filter(None, [heading, meaning(record.kind, record.name), listing]))
+
+
+def _times(record: Record, result: ProfileResult) -> Iterator[str]:
+    profile, on_gpu = record.profile, record.kind in (*GPU_WORK, Kind.GPU_ANNOTATION)
+
+    def sized(time_us: float, on_gpu: bool = on_gpu) -> str:
+        whole, of = (result.gpu_busy_us, "GPU time") if on_gpu else (result.span_us, "the run")
+        share = f" ({percent(time_us, whole)} of {of})" if whole else ""
+        return f"{duration(time_us)}{share}"
+
+    own_us = profile.at([record.index]).self_us
+    own = f", {duration(own_us)} of it its own" if not on_gpu and own_us < record.time_us else ""
+    yield f"{'GPU' if on_gpu else 'Host'} time: {sized(record.time_us)}{own}"
+    if isinstance(profile, Table):
+        row = profile.rows[record.index]
+        if not on_gpu and row.gpu_total_us:
+            yield f"GPU work that it launched: {sized(row.gpu_total_us, on_gpu=True)}"
+        if row.calls:
+            yield f"{counted(row.calls, 'call')}, {duration(record.time_us / row.calls)} each"
+    else:
+        kin = profile.select(record.kind)
+        kin = kin.where(profile.name_ids[kin.indices] == profile.name_ids[record.index])
+        if len(kin) > 1:
+            yield f"All {len(kin):,} of this name: {sized(kin.time_us)}"
+
+
+def _context(record: Record) -> Iterator[str]:
+    profile = record.profile
+    if isinstance(profile, Trace):
+        if (launch := int(profile.launches[record.index])) != NONE:
+            queued = float(profile.starts[record.index] - profile.starts[launch])
+            earlier = f", {duration(queued)} earlier" if queued > 0 else ""
+            yield f"Launched by {literal(short_name(Record(profile, launch).name))}{earlier}"
+        if context := context_of(record):
+            yield f"In {literal(context)}"
+        if (step := int(step_of(profile, profile.at([record.index]))[0])) != NONE:
+            yield f"Step {step + 1:,} of {len(steps(profile)):,}"
+    shape = profile.launch_shape(record.index) if record.kind is Kind.KERNEL else None
+    if shape and shape.blocks and shape.threads_per_block:
+        yield f"{counted(shape.blocks, 'block')} of {counted(shape.threads_per_block, 'thread')}"
+    if record.kind is Kind.OP and (shapes := record.shapes):
+        yield f"Input shapes: {literal(str(shapes)[:_LONGEST_SHAPES])}"

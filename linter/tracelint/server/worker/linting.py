@@ -1,0 +1,114 @@
+"""Runs what the command line runs, and keeps the model for questions."""
+
+import time
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+from tracelint.api import check_source
+from tracelint.engine.config import Config, ConfigKeys, load_config
+from tracelint.engine.linter import Linter, Linters, Settings
+from tracelint.engine.toml_files import ConfigError, shown_path
+from tracelint.model.finding import Severity
+from tracelint.report.styled import printable
+from tracelint.server.messages import Ask, Inspect, Lint, Outcome, Place, stamp, unchecked
+from tracelint.server.worker import notes
+from tracelint.server.worker.hover import definition, hover
+from tracelint.server.worker.model import Model
+from tracelint.server.worker.outline import outline
+from tracelint.source.errors import Unreadable
+from tracelint.source.opening import open_bytes, open_path
+from tracelint.source.text import Source
+
+_PROGRESS_SECONDS = 0.1
+
+
+class _Chosen(Linters):
+    """The server has chosen the config already, and it may not be saved."""
+
+    def __init__(self, request: Lint | Inspect) -> None:
+        super().__init__(Settings(trusted=request.trusted, folder=request.project.folder))
+        self.request = request
+        self.linter: Linter | None = None
+
+    def for_file(self, path: Path | None) -> Linter:
+        if self.linter is None:
+            project, text = self.request.project, self.request.config_text
+            default = Config(ConfigKeys(), project.folder)
+            config = load_config(project.config, text) if project.config else default
+            self.linter = Linter(config, self.settings)
+        return self.linter
+
+
+class Service:
+    def __init__(self, progress: Callable[[float], None]) -> None:
+        self._progress = progress
+        self._reported_at = 0.0
+        self._model: Model | None = None
+
+    def answer(self, request: Lint | Inspect | Ask, text: bytes | None) -> object:
+        if isinstance(request, Ask):
+            ask = hover if request.what == "hover" else definition
+            return self._model and ask(self._model, request.position)
+        self._model = None
+        if isinstance(request, Inspect):
+            return _inspect(request)
+        try:
+            return self._lint(request, text)
+        except ConfigError as mistake:
+            place = notes.mistake_note(mistake, Severity.ERROR, request).place
+            return unchecked(printable(f"Not checked: {mistake}"), (("the mistake", place),))
+
+    def _lint(self, request: Lint, text: bytes | None) -> Outcome:
+        path = request.path
+        name = shown_path(path) if path else request.name
+
+        @cache
+        def source() -> Source:
+            if text is not None:
+                return open_bytes(text, name)
+            if path is None or (path.exists() and stamp(path) is None):
+                raise Unreadable("is not a regular file.")
+            return open_path(path, name)
+
+        linters = _Chosen(request)
+        result, profiles = check_source(name, source, path, linters, self._report)
+        errors = tuple(problem.message for problem in result.errors)
+        if result.status == "not-a-profile":
+            return Outcome(result.status, errors=errors)
+        linter = linters.linter
+        found = [n for error in result.errors for n in notes.problem_notes(error, linter, request)]
+        if linter is None or not profiles:
+            return Outcome(result.status, tuple(found), errors)
+        checked = list(zip(profiles, result.profiles, strict=True))
+        model = Model(request, source(), text, linter, checked)
+        for profile in result.profiles:
+            for finding in profile.reported:
+                found += notes.finding_notes(model, profile, finding)
+            header = Place(model.range_at(profile.location))
+            found += [notes.doubt_note(text, header, linter, request) for text in profile.warnings]
+        self._model = model if request.keep else None
+        sources = {note.place.file for note in found if note.place.file and note.subject}
+        return Outcome(
+            result.status,
+            tuple(found),
+            errors,
+            outline(model) if request.keep else (),
+            {note.code: notes.rule_doc(linter, note.code) for note in found},
+            tuple((file, stamp(file)) for file in sources),
+            tuple(linter.catalogue.held_back),
+        )
+
+    def _report(self, share: float | None) -> None:
+        if share is not None and time.monotonic() - self._reported_at > _PROGRESS_SECONDS:
+            self._reported_at = time.monotonic()
+            self._progress(share)
+
+
+def _inspect(request: Inspect) -> Outcome:
+    try:
+        catalogue = _Chosen(request).for_file(None).catalogue
+    except ConfigError as mistake:
+        return Outcome("checked", (notes.mistake_note(mistake, Severity.ERROR, request),))
+    doubts = [notes.mistake_note(doubt, Severity.WARNING, request) for doubt in catalogue.warnings]
+    return Outcome("checked", tuple(doubts), held_back=tuple(catalogue.held_back))

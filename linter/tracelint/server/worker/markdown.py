@@ -1,0 +1,26 @@
+"""Markdown in which whatever came from a profile stays text."""
+
+import re
+
+from tracelint.report.styled import printable
+
+_CODE_SPAN = r"((?<!`)`[^`]+`(?!`))"
+# The last three would make a link of an address.
+_MARKUP = r"[\\`*_\[\]<>&~|#$@]|:(?=//)|(?<=www)\.|^[-+=]"
+
+
+def literal(text: str) -> str:
+    """As a code span."""
+    text = printable(text)
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    padding = " " if "`" in text or not text else ""
+    return f"{fence}{padding}{text}{padding}{fence}"
+
+
+def sentence(text: str) -> str:
+    """With its code spans kept, and no other markup."""
+    pieces = re.split(_CODE_SPAN, printable(text))
+    return "".join(
+        piece if number % 2 else re.sub(_MARKUP, r"\\\g<0>", piece)
+        for number, piece in enumerate(pieces)
+    )

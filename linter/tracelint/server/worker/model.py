@@ -1,0 +1,98 @@
+"""A linted file, and the way between its records and the editor's positions."""
+
+import codecs
+from collections.abc import Iterator
+from pathlib import Path
+
+from tracelint.engine.globs import placed
+from tracelint.engine.linter import Linter
+from tracelint.model.finding import SourceLine
+from tracelint.model.profile import Profile, Record
+from tracelint.model.results import ProfileResult
+from tracelint.model.table import Table
+from tracelint.model.trace import Trace
+from tracelint.server.messages import Lint, Place, Position, Range
+from tracelint.server.positions import Positions, utf8
+from tracelint.source.positions import Location, Span
+from tracelint.source.text import Source
+
+
+class Model:
+    def __init__(
+        self,
+        request: Lint,
+        source: Source,
+        text: bytes | None,
+        linter: Linter,
+        profiles: list[tuple[Profile, ProfileResult]],
+    ) -> None:
+        self.path = request.path
+        self.linter = linter
+        self.profiles = profiles
+        self.from_disk = text is None
+        self._source = source
+        # The linter does not count a BOM, but an editor that sent one does.
+        self._skipped = len(codecs.BOM_UTF8) if text and text.startswith(codecs.BOM_UTF8) else 0
+        self._positions = Positions(
+            source.text.read if text is None else lambda start, stop: text[start:stop],
+            request.counting,
+        )
+
+    def range_at(self, place: Location) -> Range:
+        start = self._source.offset_at(place.line, place.column)
+        end = self._source.offset_at(place.end_line, place.end_column)
+        return self._positions.range(start + self._skipped, end + self._skipped)
+
+    def range_of(self, profile: Profile, span: Span) -> Range:
+        if profile.source is self._source:
+            return self._positions.range(span.start + self._skipped, span.end + self._skipped)
+        return self.range_at(profile.source.locate(span))
+
+    def name_range(self, record: Record) -> Range:
+        return self.range_of(record.profile, record.profile.name_span(record.index))
+
+    def offsets_at(self, position: Position) -> Iterator[tuple[Profile, ProfileResult, int]]:
+        """The position in each profile's own text, from which wrappers have been taken."""
+        offset = max(0, self._positions.offset(position) - self._skipped)
+        return self._inward(offset)
+
+    def record_at(self, position: Position) -> Record | None:
+        return _record_among(self.offsets_at(position))
+
+    def record_located(self, place: Location) -> Record | None:
+        return _record_among(self._inward(self._source.offset_at(place.line, place.column)))
+
+    def python_place(self, source: SourceLine | None) -> Place | None:
+        """None unless the file is at hand."""
+        if source is None or source.file is None:
+            return None
+        text = source.text or ""
+        start, end = (
+            (source.line - 1, self._positions.width(utf8(text[: column - 1])))
+            for column in source.columns or (1, len(text) + 1)
+        )
+        return Place((start, end), placed(Path(source.file)))
+
+    def _inward(self, offset: int) -> Iterator[tuple[Profile, ProfileResult, int]]:
+        for profile, result in self.profiles:
+            if profile.source is self._source:
+                yield profile, result, offset
+            else:
+                yield profile, result, profile.source.offset_at(*self._source.lines.place(offset))
+
+
+def _record_among(offsets: Iterator[tuple[Profile, ProfileResult, int]]) -> Record | None:
+    for profile, _, offset in offsets:
+        if isinstance(profile, Trace):
+            index = profile.events.index_at(offset)
+        else:
+            assert isinstance(profile, Table)
+            holding = (i for i, row in enumerate(profile.rows) if holds(row.span, offset))
+            index = next(holding, None)
+        if index is not None:
+            return Record(profile, index)
+    return None
+
+
+def holds(span: Span, offset: int) -> bool:
+    return span.start <= offset <= span.end

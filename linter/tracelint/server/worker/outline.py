@@ -1,0 +1,48 @@
+"""Each profile's findings and steps."""
+
+from collections.abc import Iterator
+
+from tracelint.analysis.steps import steps
+from tracelint.analysis.wording import counted, duration
+from tracelint.model.profile import Profile
+from tracelint.model.results import ProfileResult
+from tracelint.model.trace import Trace
+from tracelint.report.styled import printable
+from tracelint.server.messages import Symbol
+from tracelint.server.worker.model import Model
+from tracelint.vocabulary.names import short_name
+
+# Each one costs a block of the trace being split again, before any diagnostic is shown.
+_MOST_STEPS = 200
+
+
+def outline(model: Model) -> tuple[Symbol, ...]:
+    """Flat: a step's events are scattered through the file, so no range holds them."""
+    return tuple(
+        symbol
+        for profile, result in model.profiles
+        for symbol in (*_findings(model, result), *_steps(model, profile))
+    )
+
+
+def _findings(model: Model, result: ProfileResult) -> Iterator[Symbol]:
+    skipped = f"{counted(len(result.skipped), 'rule')} skipped" if result.skipped else ""
+    yield Symbol("profile", printable(result.verdict), skipped, model.range_at(result.location))
+    for finding in result.reported:
+        subject = "" if finding.subject == finding.rule else f": {short_name(finding.subject)}"
+        gain = f", up to {duration(finding.recoverable_us)}" if finding.recoverable_us else ""
+        name, where = printable(finding.rule + subject), model.range_at(finding.location)
+        yield Symbol("finding", name, finding.severity.value + gain, where)
+
+
+def _steps(model: Model, profile: Profile) -> Iterator[Symbol]:
+    if not isinstance(profile, Trace):
+        return
+    found = steps(profile)
+    for number, marker in zip(range(_MOST_STEPS), found.markers, strict=False):
+        name = short_name(marker.name) if found.declared else f"Step {number + 1}"
+        detail = duration(float(found.ends[number] - found.starts[number]))
+        if number == _MOST_STEPS - 1 and len(found) > _MOST_STEPS:
+            detail += f"; {counted(len(found) - _MOST_STEPS, 'more step')} not listed"
+        where = model.range_of(profile, profile.events.span(marker.index))
+        yield Symbol("step", printable(name), detail, where)
