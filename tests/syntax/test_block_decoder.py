@@ -80,8 +80,8 @@ def test_lark_and_the_block_decoder_agree(elements, block_bytes, indent, ascii_o
         assert got["ts_us"] * 1000 + got["ts_ns"] == stamp * 1000
         assert got["dur"] == value["dur"] if "dur" in value else got["dur"] != got["dur"]
         assert got["correlation"] == args.get("correlation", NO_ID)
-        dims = details[got["detail"]][:1]
-        assert [json.loads(d) for d in dims] == [args[key] for key in args if key == "Input Dims"]
+        dims = (json.loads(details[got["detail"]]) or [])[:1]
+        assert dims == [args[key] for key in args if key == "Input Dims"]
 
 
 @pytest.mark.parametrize("odd", [None, 3, "text", [1], {}, {"name": 7, "args": [], "ts": True}])

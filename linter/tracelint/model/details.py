@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -14,15 +15,15 @@ _WARP = 32
 
 
 class Details:
-    def __init__(self, written: Sequence[tuple[bytes, ...]], ids: Indices) -> None:
+    def __init__(self, written: Sequence[bytes], ids: Indices) -> None:
         self.ids = ids
         """Equal for events with the same shapes and types, or the same launch; 0 for neither."""
         self._written = written
         self._parsed: dict[int, list[Any]] = {}
 
-    @property
+    @cached_property
     def has_shapes(self) -> bool:
-        return any(len(detail) == _OP_FIELDS for detail in self._written)
+        return any(len(_parse(detail)) == _OP_FIELDS for detail in self._written)
 
     def shapes(self, index: int) -> list[Any] | None:
         return self._op_field(index, 0)
@@ -57,15 +58,15 @@ class Details:
     def _fields(self, index: int) -> list[Any]:
         key = int(self.ids[index])
         if key not in self._parsed:
-            self._parsed[key] = [_parse(text) for text in self._written[key]]
+            self._parsed[key] = _parse(self._written[key])
         return self._parsed[key]
 
 
-def _parse(text: bytes) -> Any:
+def _parse(text: bytes) -> list[Any]:
     try:
-        return msgspec.json.decode(text)
-    except msgspec.DecodeError:
-        return None
+        return msgspec.json.decode(text) or []
+    except msgspec.DecodeError:  # A number that no Python type will hold.
+        return []
 
 
 def _is_number(value: object) -> bool:

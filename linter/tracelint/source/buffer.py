@@ -21,6 +21,10 @@ class Buffer(ABC):
     def size(self) -> int:
         """The length. A stream is read to its end to learn it."""
 
+    def on_disk(self) -> "Buffer | None":
+        """The file behind what has been read so far, which a forked process can share."""
+        return None
+
     def chunks(self, start: int = 0, size: int = 1 << 20) -> Iterator[bytes]:
         while chunk := self.read(start, start + size):
             yield chunk
@@ -55,6 +59,9 @@ class FileBuffer(Buffer):
     def size(self) -> int:
         return os.fstat(self.file.fileno()).st_size
 
+    def on_disk(self) -> Buffer:
+        return self
+
 
 class SpoolBuffer(Buffer):
     """A stream, pulled only as far as it is read, and kept in a temporary file once large."""
@@ -74,6 +81,9 @@ class SpoolBuffer(Buffer):
     def size(self) -> int:
         self._pull(limits.MAX_BYTES + 1)
         return self._length
+
+    def on_disk(self) -> Buffer | None:
+        return self._spilled
 
     def _pull(self, stop: int) -> None:
         while self._length < stop and (chunk := next(self._chunks, None)) is not None:

@@ -18,13 +18,13 @@ NO_TIME = -(1 << 62)
 NO_ID = -1
 # Below this a double holds a time in microseconds to the nanosecond.
 _EXACT_FLOATS = float(1 << 43)
-_ABSENT = Raw()
+_ABSENT = Raw(b"null")
 
 Track = tuple[str, str, int | str, int | str]
 """An event's ph, cat, pid and tid."""
-Detail = tuple[bytes, ...]
-"""As JSON: an op's dims and types, or a kernel's grid, block, registers, shared memory, warps
-for each SM and occupancy. Empty for other events."""
+_NO_DETAIL = b"null"
+# No valid JSON holds a zero byte.
+_SEPARATOR = Raw(b"\0")
 
 DTYPES: dict[str, type[np.generic]] = {
     "track": np.int32,
@@ -104,7 +104,7 @@ class Columns:
         self._ids: dict[str, dict[Any, int]] = {
             name: defaultdict(count().__next__) for name in _INTERNED
         }
-        self._ids["detail"][()]
+        self._ids["detail"][_NO_DETAIL]  # Takes the id 0.
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_ids": {name: dict(ids) for name, ids in self._ids.items()}}
@@ -185,15 +185,11 @@ class Columns:
             else np.fromiter(values, DTYPES[column], size)
             for column, values in numbers.items()
         }
-        details = [
-            (bytes(a.dims), bytes(a.types))
-            if a.dims is not _ABSENT
-            else ()
-            if a.grid is _ABSENT and a.dims_2020 is _ABSENT
-            else _rarer_detail(a)
-            for a in args
-        ]
-        interned: dict[str, Sequence[Hashable]] = dict(name=names, track=tracks, detail=details)  # noqa: C408
+        interned: dict[str, Sequence[Hashable]] = {
+            "name": names,
+            "track": tracks,
+            "detail": _details(args),
+        }
         for column, values in interned.items():
             arrays[column] = np.fromiter(map(self._ids[column].__getitem__, values), np.int32, size)
         for column, array in arrays.items():
@@ -201,10 +197,21 @@ class Columns:
         self.length += size
 
 
-def _rarer_detail(a: _Details) -> Detail:
-    if a.grid is _ABSENT:
-        return bytes(a.dims_2020), bytes(a.types)
-    return tuple(map(bytes, (a.grid, a.block, a.registers, a.shared, a.warps, a.occupancy)))
+def _details(args: Sequence[_Details]) -> list[bytes]:
+    """As a JSON array for each event: an op's dims and types, or a kernel's grid, block, registers,
+    shared memory, warps for each SM and occupancy. One call encodes them all."""
+    separated: list[object] = [_SEPARATOR] * (2 * len(args) - 1)
+    separated[::2] = [
+        (a.dims, a.types)
+        if a.dims is not _ABSENT
+        else (a.grid, a.block, a.registers, a.shared, a.warps, a.occupancy)
+        if a.grid is not _ABSENT
+        else (a.dims_2020, a.types)
+        if a.dims_2020 is not _ABSENT
+        else None
+        for a in args
+    ]
+    return msgspec.json.encode(separated)[1:-1].split(b",\0,")
 
 
 def _exact(stamps: NDArray[np.float64]) -> bool:

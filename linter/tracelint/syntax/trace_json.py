@@ -11,11 +11,12 @@ from tracelint.source.buffer import Buffer
 from tracelint.source.positions import Span
 from tracelint.source.text import Source
 from tracelint.syntax import faults
-from tracelint.syntax.blocks import BLOCK_BYTES, LONGEST_PARSED, Ending, Scan, Scanner
+from tracelint.syntax.blocks import BLOCK_BYTES, LONGEST_PARSED, Ending, Scan
 from tracelint.syntax.columns import Columns
 from tracelint.syntax.damage import Damage, DamageLog
 from tracelint.syntax.envelope import Opening, decode_object
 from tracelint.syntax.events import EventStore
+from tracelint.syntax.parallel import scan_array
 from tracelint.vocabulary.kinds import WINDOW_END
 
 
@@ -36,7 +37,7 @@ def parse_trace(
     block_bytes: int = BLOCK_BYTES,
 ) -> ParsedTrace:
     text, depth = source.text, 1 if opening.bare else 2
-    scan = Scanner(text, Scan(opening.array.end), depth, block_bytes).run(report=report)
+    scan = scan_array(text, opening.array.end, depth, block_bytes, jobs, report)
     envelope: dict[str, Any] = {}
     if not opening.bare:
         head = text.read(opening.start, opening.array.end) + b"]}"
