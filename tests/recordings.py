@@ -1,8 +1,12 @@
 """Small synthetic jobs, for the tests of `check`, baselines, reports and `diff`."""
 
 import gzip
+import io
 import json
+from contextlib import chdir, redirect_stderr, redirect_stdout
+from subprocess import CompletedProcess
 
+from tracelint.cli.commands import run
 from tracelint.testing import download, flags, host, kernel, op, steps, sync
 
 SYNC_RULE = "sync-bound-memcpy"
@@ -31,6 +35,14 @@ def record(path, *parts, as_table=False):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(gzip.compress(content) if path.suffix == ".gz" else content)
     return path
+
+
+def call(*arguments, cwd):
+    """As the `run` fixture, without the cost of a new process."""
+    out, err = io.StringIO(), io.StringIO()
+    with chdir(cwd), redirect_stdout(out), redirect_stderr(err):
+        status = run([*map(str, arguments)])
+    return CompletedProcess(arguments, status, out.getvalue(), err.getvalue())
 
 
 def files_in(done):

@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 import sysconfig
 from pathlib import Path
 
@@ -104,8 +103,9 @@ def test_the_workflows_steps_fail_only_on_a_regression(tmp_path):
     assert (tmp_path / job["steps"][-1]["with"]["sarif_file"]).is_file()
 
 
-def test_the_example_test_passes(tmp_path):
+def test_the_example_test_passes(tmp_path, monkeypatch):
     pytest.importorskip("torch")
-    script = recipe("import torch") + "test_step_has_no_warnings()"
-    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
-    assert done.returncode == 0, done.stderr.decode()
+    monkeypatch.chdir(tmp_path)
+    example = {}
+    exec(recipe("import torch"), example)
+    example["test_step_has_no_warnings"]()

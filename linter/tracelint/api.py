@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Protocol
 
-from tracelint.engine.baseline import Baseline
 from tracelint.engine.checked import Checked
 from tracelint.engine.globs import placed
 from tracelint.engine.linter import Linters, Settings
@@ -51,6 +50,8 @@ def check_source(
         result.errors.append(Problem(Unreadable.code, f"{name} does not fit in memory."))
         return result, []
     if use_baseline and linter.config.keys.baseline:
+        from tracelint.engine.baseline import Baseline
+
         baseline = Baseline.read(linter.config.root / linter.config.keys.baseline)
         baseline.apply(Checked(result, place, linter))
     return result, profiles

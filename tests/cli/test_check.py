@@ -2,16 +2,22 @@ import json
 import os
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
-from recordings import ONLY_SYNCS, clean, files_in, findings_in, record, syncing
+from recordings import ONLY_SYNCS, call, clean, files_in, findings_in, record, syncing
 from tracelint.cli import fan_out
 from tracelint.cli.walking import find_inputs
 from tracelint.engine.linter import Linters, Settings
 from tracelint.engine.toml_files import ConfigError
 
 LFS_POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n"
+
+
+@pytest.fixture
+def check(tmp_path):
+    return partial(call, cwd=tmp_path)
 
 
 @pytest.fixture
@@ -29,9 +35,9 @@ def bad(tmp_path):
         (50, 1, ["--fail-on", "info"], 1),
     ],
 )
-def test_the_exit_status_follows_fail_on(run, tmp_path, kernel_ms, host_ms, flags, status):
+def test_the_exit_status_follows_fail_on(check, tmp_path, kernel_ms, host_ms, flags, status):
     trace = record(tmp_path / "t.json", syncing(kernel_ms=kernel_ms, host_ms=host_ms))
-    assert run(trace, *ONLY_SYNCS, *flags).returncode == status
+    assert check(trace, *ONLY_SYNCS, *flags).returncode == status
 
 
 def test_a_named_file_that_is_no_profile_is_an_error_and_the_rest_are_reported(run, tmp_path, bad):
@@ -43,29 +49,29 @@ def test_a_named_file_that_is_no_profile_is_an_error_and_the_rest_are_reported(r
     assert [line.split()[1] for line in done.stderr.splitlines()] == ["package.json", "absent.json"]
 
 
-def test_other_files_are_passed_over_in_a_folder_or_on_request(run, tmp_path):
+def test_other_files_are_passed_over_in_a_folder_or_on_request(check, tmp_path):
     record(tmp_path / "clean.json", clean())
     (tmp_path / "package.json").write_text("{}")
-    done = run(".", "--format", "json")
+    done = check(".", "--format", "json")
     assert (done.returncode, done.stderr) == (0, "")
     assert [(f["status"], f["errors"]) for f in files_in(done)] == [
         ("checked", []),
         ("not-a-profile", []),
     ]
-    done = run("package.json", "--skip-unknown", "--format", "concise")
+    done = check("package.json", "--skip-unknown", "--format", "concise")
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
-    assert run(".", "package.json").returncode == 2
+    assert check(".", "package.json").returncode == 2
 
 
-def test_finding_no_profile_is_an_error_without_skip_unknown(run):
-    done = run(".")
+def test_finding_no_profile_is_an_error_without_skip_unknown(check):
+    done = check(".")
     assert (done.returncode, done.stderr) == (2, "error: No profile was found in `.`.\n")
-    assert run(".", "--skip-unknown").returncode == 0
+    assert check(".", "--skip-unknown").returncode == 0
 
 
-def test_a_profile_that_cannot_be_read_is_always_an_error(run, tmp_path):
+def test_a_profile_that_cannot_be_read_is_always_an_error(check, tmp_path):
     (tmp_path / "trace.json.gz").write_text(LFS_POINTER)
-    done = run(".", "--skip-unknown")
+    done = check(".", "--skip-unknown")
     assert done.returncode == 2
     assert "git lfs pull" in done.stderr
 
@@ -97,21 +103,21 @@ def test_a_walk_leaves_out_documents_code_and_environments(tmp_path, monkeypatch
 
 
 @pytest.mark.parametrize("given", ["traces/bad.json", "traces", "link.json"])
-def test_output_never_overwrites_an_input(run, tmp_path, bad, given):
+def test_output_never_overwrites_an_input(check, tmp_path, bad, given):
     (tmp_path / "link.json").hardlink_to(bad)
     content = bad.read_bytes()
-    done = run(given, "--output", bad)
+    done = check(given, "--output", bad)
     assert done.returncode == 2
     assert "is an input" in done.stderr
     assert bad.read_bytes() == content
 
 
-def test_output_overwrites_neither_redirected_input_nor_the_config(run, tmp_path, bad):
+def test_output_overwrites_neither_redirected_input_nor_the_config(check, tmp_path, bad):
     with bad.open("rb") as file:
         command = [sys.executable, "-m", "tracelint", "-", "--output", bad]
         assert subprocess.run(command, stdin=file, capture_output=True).returncode == 2
     (tmp_path / "tracelint.toml").write_text("ignore = []\n")
-    assert run(bad, "--output", "tracelint.toml").returncode == 2
+    assert check(bad, "--output", "tracelint.toml").returncode == 2
     assert (tmp_path / "tracelint.toml").read_text() == "ignore = []\n"
 
 
@@ -136,11 +142,11 @@ def test_a_closed_pipe_ends_the_run_quietly(bad, arguments):
     assert (done.returncode, done.stderr) == (int(arguments[0] == "check"), b"")
 
 
-def test_ranks_share_a_finding_and_one_line_of_totals(run, tmp_path):
+def test_ranks_share_a_finding_and_one_line_of_totals(check, tmp_path):
     for rank in range(3):
         record(tmp_path / f"job/rank{rank}.json.gz", syncing(host_ms=1 + rank / 10))
     for form in ("pretty", "markdown"):
-        report = run("job", *ONLY_SYNCS, "--format", form).stdout
+        report = check("job", *ONLY_SYNCS, "--format", form).stdout
         assert report.count("block the host") == 1
         assert report.count("3 warnings in 3 files.") == 1
 

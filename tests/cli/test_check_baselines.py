@@ -99,6 +99,27 @@ def test_without_steps_a_longer_run_holds_and_more_calls_in_the_same_work_fail(p
     assert "from 4 to 16 in all" in project.out
 
 
+def test_without_steps_a_large_share_may_drift(project):
+    def job(number, host_ms):
+        return [op("aten::add", kernel(ms=0.1)), host(host_ms)] * number
+
+    flags = ("--select", "host-bound")
+    project.accept(*job(100, 0.35), flags=flags)
+    assert project.again(*job(300, 0.55), flags=flags) == 0
+    assert "1 suppressed" in project.out
+
+
+def test_a_teams_error_can_be_accepted_until_it_grows(project, tmp_path):
+    (tmp_path / "budget.toml").write_text(
+        'name = "no-copies"\nseverity = "error"\nmessage = "{count} copies"\nfix = "Drop them."\n'
+        "match = \"$.traceEvents[?(@.kind == 'copy')]\"\n"
+    )
+    flags = ("--rules", "budget.toml", "--select", "no-copies")
+    project.accept(syncing(), flags=flags)
+    assert project.again(syncing(8), flags=flags) == 0
+    assert project.again(syncing(8, *read_back()), flags=flags) == 1
+
+
 def test_time_alone_fails_once_it_has_clearly_grown(project):
     def job(load_ms, kernel_ms=40):
         return steps(3, load_batch(ms=load_ms), kernel(ms=kernel_ms), sync())

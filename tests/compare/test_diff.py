@@ -85,6 +85,11 @@ def test_a_step_lasts_until_its_gpu_work_ends(diff):
     assert report["slowdown_percent"] == pytest.approx(50, abs=1)
 
 
+def test_a_step_left_open_ends_with_the_work(diff, corpus):
+    _, report = diff(*[corpus / "traces/hta_triton_tiny.json.gz"] * 2)
+    assert 0 < report["before"]["time_us"] <= report["before"]["span_us"]
+
+
 def test_warm_up_is_left_out(diff):
     def job(compile_ms):
         work = op("aten::mm", kernel(ms=2))

@@ -1,6 +1,7 @@
 """SARIF, GitHub annotations and Markdown."""
 
 import json
+from functools import partial
 from html import unescape
 from importlib.resources import files
 from xml.etree import ElementTree
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 from jsonschema import Draft4Validator, FormatChecker
 from markdown_it import MarkdownIt
 
-from recordings import ONLY_SYNCS, SYNC_RULE, clean, record, syncing
+from recordings import ONLY_SYNCS, SYNC_RULE, call, clean, record, syncing
 from tracelint.report import markup
 from tracelint.testing import download, host, kernel, op, python, steps
 
@@ -31,6 +32,11 @@ def valid_sarif(done):
 def place(result):
     physical = result["locations"][0]["physicalLocation"]
     return physical["artifactLocation"]["uri"], physical["region"]
+
+
+@pytest.fixture
+def run(tmp_path):
+    return partial(call, cwd=tmp_path)
 
 
 @pytest.fixture

@@ -51,11 +51,10 @@ def doubts(before: Profile, after: Profile) -> Iterator[str]:
             yield f"Only {having[0]} {consequence}."
     if not have_like_steps(before, after) and any(overview(p).steps for p in both.values()):
         yield "The profiles do not mark the same steps, so whole runs are compared."
-    for side, profile in both.items():
-        totals = overview(profile)
-        if totals.span_us and totals.missing_us > totals.span_us / 10:
-            yield f"GPU records are missing from {side}, so its GPU figures are too low."
-    if not all(overview(profile).gives_gains for profile in both.values()):
+    totals = {side: overview(profile) for side, profile in both.items()}
+    if gappy := [side for side, t in totals.items() if t.missing_us > (t.span_us or 0) / 10]:
+        yield f"GPU records are missing from {listed(gappy)}, so GPU figures there are too low."
+    if not all(t.gives_gains for t in totals.values()):
         yield "A table's totals do not give wall time, so the time is only an estimate."
     yield from _other_work(before, after)
 

@@ -10,7 +10,7 @@ from tracelint.analysis.blocking import blocks
 from tracelint.analysis.cold import cold_time, steady
 from tracelint.analysis.statistics import median
 from tracelint.analysis.steps import step_of, steps
-from tracelint.analysis.timeline import runtime_calls
+from tracelint.analysis.timeline import runtime_calls, span
 from tracelint.analysis.totals import overview
 from tracelint.analysis.waits import waits
 from tracelint.model.profile import Mask, Profile, Records, Times
@@ -91,7 +91,8 @@ def _step_times(trace: Trace) -> tuple[Times, Mask]:
     marked, work = steps(trace), trace.select(*GPU_WORK)
     numbers = step_of(trace, work)
     inside, numbers = work.indices[numbers >= 0], numbers[numbers >= 0]
-    ends = marked.ends.copy()
+    on_host = np.minimum(marked.ends, span(trace).ends.max(initial=0))  # A marker may be left open.
+    ends = on_host.copy()
     np.maximum.at(ends, numbers, trace.ends[inside])
     ends = np.maximum.accumulate(ends)
     starts = np.append(marked.starts[0], ends[:-1])
@@ -99,7 +100,7 @@ def _step_times(trace: Trace) -> tuple[Times, Mask]:
     if len(first := inside[numbers == 0]):
         # The first step's work may have queued behind that of steps from before the recording.
         on_gpu = trace.ends[first].max() - trace.starts[first].min()
-        times[0] = max(marked.ends[0] - marked.starts[0], on_gpu)
+        times[0] = max(on_host[0] - marked.starts[0], on_gpu)
     cold = cold_time(trace).within(starts, ends)
     warm = cold <= _COLD_SHARE * times
     return np.maximum(times - cold, 0), warm if warm.any() else ~warm

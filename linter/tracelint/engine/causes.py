@@ -103,7 +103,8 @@ def _more_calls(before: Size, after: Size, once: bool) -> bool:
     # A longer recording of the same job has more calls too, but they keep their share of it.
     if once or before.share is None or after.share is None:
         return True
-    return _odds(after.share) > _ODDS_GROWTH_WITH_COUNT * _odds(before.share)
+    gained = after.share > _COUNT_GROWTH * before.share
+    return gained and _odds(after.share) > _ODDS_GROWTH_WITH_COUNT * _odds(before.share)
 
 
 def _expected(count: int, steps: int, other_steps: int) -> float:

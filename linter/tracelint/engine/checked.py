@@ -9,6 +9,7 @@ from tracelint.engine.causes import Cause, causes_in
 from tracelint.engine.config import Suppression
 from tracelint.engine.globs import relative_path
 from tracelint.engine.linter import Linter
+from tracelint.engine.loading import BUILT_IN
 from tracelint.engine.suppression import covers_file
 from tracelint.model.finding import Finding, Severity
 from tracelint.model.results import FileResult
@@ -55,6 +56,6 @@ class Checked(Struct, frozen=True):
         return (
             finding.severity is Severity.ERROR
             and loaded is not None
-            and loaded.origin == "built-in"
+            and loaded.origin == BUILT_IN
             and "severity" not in self.linter.config.keys.rules.get(finding.rule, {})
         )
