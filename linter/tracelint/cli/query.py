@@ -54,7 +54,7 @@ def _answer(jsonpath: str, path: str) -> list[Line]:
     for profile in fitting:
         line = profile.source.locate(profile.header).line
         title = f"{path}:{line}" if len(profiles) > 1 else path
-        lines += [[], *match_lines(title, matcher(profile).matches(parsed), terminal_width())]
+        lines += [[], *match_lines(title, parsed, profile, terminal_width())]
         remarks += doubts_about(parsed, matcher(profile))
     for doubt in dict.fromkeys(remark.problem for remark in remarks):
         print_error(doubt, "warning")

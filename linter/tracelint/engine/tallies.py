@@ -3,12 +3,14 @@
 import numpy as np
 from msgspec import Struct
 
+from tracelint.analysis.blocking import blocks
 from tracelint.analysis.intervals import Intervals
 from tracelint.analysis.steps import step_of
 from tracelint.analysis.totals import overview
 from tracelint.analysis.wording import duration, percent
+from tracelint.engine.jsonpath.conditions import Query
 from tracelint.engine.rule_keys import Allowance
-from tracelint.model.profile import Records
+from tracelint.model.profile import Records, Times, per_profile
 from tracelint.model.trace import Trace
 
 
@@ -42,7 +44,7 @@ def worded(measure: str, amount: float | None) -> str:
     return f"{amount:,.2f}".rstrip("0").rstrip(".")
 
 
-def tally(records: Records) -> Tally:
+def tally(records: Records, query: Query) -> Tally:
     profile, totals = records.profile, overview(records.profile)
     per_step = records.count / totals.steps if totals.steps else None
     busiest = records
@@ -50,15 +52,35 @@ def tally(records: Records) -> Tally:
         numbers = step_of(profile, records)
         counts = np.bincount(numbers[numbers >= 0], minlength=1)
         per_step, busiest = float(counts.max()), records.where(numbers == counts.argmax())
-    time = time_of(records)
+    time = time_of(records, query)
     share = time / totals.span_us if totals.span_us else None
     return Tally(records.count, per_step, time, share, busiest)
 
 
-def time_of(records: Records) -> float:
+def time_of(records: Records, query: Query) -> float:
     """An event inside another of these, on the same thread or stream, adds nothing."""
     trace = records.profile
     if not isinstance(trace, Trace):
         return round(records.time_us, 3)
-    lanes = records.grouped(trace.lanes(records.indices)).values()
-    return round(sum(Intervals.of(lane).total for lane in lanes), 3)
+    ends = _ends(trace, query)
+    lanes = [lane.indices for lane in records.grouped(trace.lanes(records.indices)).values()]
+    return round(sum(Intervals.union(trace.starts[lane], ends[lane]).total for lane in lanes), 3)
+
+
+def times_of(records: Records, query: Query) -> Times:
+    trace = records.profile
+    if not isinstance(trace, Trace):
+        return records.times_us
+    return _ends(trace, query)[records.indices] - trace.starts[records.indices]
+
+
+def _ends(trace: Trace, query: Query) -> Times:
+    return _ends_of_waits(trace) if query.is_about_waits else trace.ends
+
+
+@per_profile
+def _ends_of_waits(trace: Trace) -> Times:
+    """A blocking copy's wait lasts until its stream sync ends, which may be nearly all of it."""
+    ends = trace.ends.copy()
+    ends[blocks(trace).calls] = blocks(trace).ends
+    return ends

@@ -47,8 +47,10 @@ class TomlRule(Rule):
     """The TOML rules that were loaded together, which share one reading of a trace."""
 
     def unjudgeable(self, profile: Profile) -> str | None:
-        if reason := wrong_collection(self.query, profile):
-            return reason
+        if self.query.collection == "events" and profile.kind == "table":
+            return why_missing(profile, Evidence.TIMELINE)
+        if self.query.collection == "rows" and profile.kind == "trace":
+            return "a trace has no rows: print key_averages().table()"
         allow, totals = self.keys.allow, overview(profile)
         if allow and allow.count_per_step is not None and not totals.steps:
             return _NO_STEPS
@@ -70,7 +72,9 @@ class TomlRule(Rule):
             groups = self._groups(matches) if matches else {}
         if allowance := self.keys.allow:
             groups = {
-                name: group for name, group in groups.items() if tally(group).exceeds(allowance)
+                name: group
+                for name, group in groups.items()
+                if tally(group, self.query).exceeds(allowance)
             }
         found = list(groups.items())
         if len(found) > _MOST_GROUPS:
@@ -87,7 +91,7 @@ class TomlRule(Rule):
             yield str(self.file.error(problem, "group-by"))
 
     def _about(self, subject: str, group: Records) -> Finding:
-        sums, allowance = tally(group), self.keys.allow or Allowance()
+        sums, allowance = tally(group, self.query), self.keys.allow or Allowance()
         measure = sums.exceeds(allowance)
         shown = sums.busiest_step if measure == "count_per_step" else group
         longest = shown.longest() if shown else None
@@ -124,14 +128,6 @@ class TomlRule(Rule):
         ids = [subjects.setdefault(_subject(key, value), len(subjects)) for value in column.values]
         names = list(subjects)
         return {names[i]: group for i, group in matches.grouped(np.array(ids)[column.ids]).items()}
-
-
-def wrong_collection(query: Query, profile: Profile) -> str | None:
-    if (query.collection == "events") == (profile.kind == "trace"):
-        return None
-    if profile.kind == "trace":
-        return "a trace has no rows: print key_averages().table()"
-    return "a table has no events: use export_chrome_trace()"
 
 
 def about_match(file: TomlFile, path: str, remark: Remark) -> ConfigError:

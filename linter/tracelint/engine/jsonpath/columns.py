@@ -10,6 +10,8 @@ from tracelint.model.profile import Indices, Mask, Times
 
 ABSENT: Any = UNSET
 EXACT_BELOW = float(1 << 53)
+# One test in Python takes about as long as finding which values this many records use.
+_IDS_PER_TEST = 200
 
 
 class Coded(Struct, frozen=True):
@@ -23,19 +25,18 @@ class Coded(Struct, frozen=True):
 
     def compacted(self) -> "Coded":
         """With only the values that are used."""
-        used = np.zeros(len(self.values), bool)
-        used[self.ids] = True
-        kept = np.flatnonzero(used).tolist()
+        used = self._used()
+        numbers = np.cumsum(used, dtype=np.int32) - 1
         return Coded(
-            [self.values[i] for i in kept], (np.cumsum(used, dtype=np.int32) - 1)[self.ids]
+            [self.values[i] for i in np.flatnonzero(used).tolist()], numbers.take(self.ids)
         )
 
     def where(self, test: Callable[[Any], object]) -> Mask:
-        used = np.zeros(len(self.values), bool)
-        used[self.ids] = True
-        asked = np.flatnonzero(used).tolist()
-        used[asked] = [bool(test(self.values[i])) for i in asked]
-        return used[self.ids]
+        few = len(self.values) * _IDS_PER_TEST < len(self.ids)
+        passed = np.ones(len(self.values), bool) if few else self._used()
+        asked = np.flatnonzero(passed).tolist()
+        passed[asked] = [bool(test(self.values[i])) for i in asked]
+        return passed.take(self.ids) if passed.any() else np.zeros(len(self.ids), bool)
 
     def present(self) -> Mask:
         return self.where(lambda value: value is not ABSENT)
@@ -46,6 +47,11 @@ class Coded(Struct, frozen=True):
         if not all(v is ABSENT or (type(v) in (int, float) and _exact(v)) for v in used.values):
             return None
         return np.array([np.nan if v is ABSENT else v for v in used.values], float)[used.ids]
+
+    def _used(self) -> Mask:
+        used = np.zeros(len(self.values), bool)
+        used[self.ids] = True
+        return used
 
 
 class Numeric(Struct, frozen=True):

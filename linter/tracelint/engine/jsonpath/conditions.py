@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from tracelint.engine.jsonpath.fields import Collection, Key
+from tracelint.engine.jsonpath.fields import BLOCKING, Collection, Key
 
 
 class Remark(Struct, frozen=True):
@@ -54,6 +54,10 @@ class Query(Struct, frozen=True, eq=False):
     places: tuple[slice, ...] = (slice(None),)
     """The positions in the array that the path selects."""
     warnings: tuple[Remark, ...] = ()
+
+    @property
+    def is_about_waits(self) -> bool:
+        return any(term.key == BLOCKING for term in terms_of(self.condition))
 
 
 def terms_of(condition: Condition) -> Iterator[Term]:

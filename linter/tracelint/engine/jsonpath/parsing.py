@@ -54,7 +54,7 @@ def _query(text: str) -> Query:
     if not isinstance(selector, Filter):
         return Query(collection, AllOf(()), _places(selector))
     builder = _Builder(text, collection)
-    condition = AllOf(tuple(map(builder.condition, selector.expressions)))
+    condition = builder.all_of(selector.expressions)
     doubted = [traps.misspelling(term, collection) for term in terms_of(condition)]
     return Query(collection, condition, warnings=tuple(filter(None, doubted)))
 
@@ -86,10 +86,16 @@ class _Builder:
         self._collection = collection
         self._offset = text.find("?")
 
-    def condition(self, node: Any) -> Condition:
-        if isinstance(node, And | Or):
-            parts = tuple(map(self.condition, node.operands))
-            return AllOf(parts) if isinstance(node, And) else AnyOf(parts)
+    def all_of(self, nodes: list[Any]) -> AllOf:
+        parts = tuple(map(self._condition, nodes))
+        traps.refuse_contradiction(parts, self._collection)
+        return AllOf(parts)
+
+    def _condition(self, node: Any) -> Condition:
+        if isinstance(node, And):
+            return self.all_of(node.operands)
+        if isinstance(node, Or):
+            return AnyOf(tuple(map(self._condition, node.operands)))
         sides = [side for side in (node.target, node.value) if isinstance(side, JSONPath)]
         keys = [key for side in sides for key in keys_read(side)]
         # The nodes keep no positions, but they come in the order of the text.

@@ -10,6 +10,10 @@ _COMPARISON = r"(?:=~|[=!<>]=|[=<>])"
 _REFUSED = (
     (r"(?i)(?<![.\w])and\b", "Write `&&` for `and`."),
     (r"(?i)(?<![.\w])or\b", "Write `||` for `or`."),
+    (
+        rf"[(&|?]\s*-?\d+\.\d+\s*{_COMPARISON}",
+        "The field goes on the left, the number on the right.",
+    ),
     (r"===|!==", "Write `==` or `!=`."),
     (
         rf"!~|!\s*\([^()]*{_COMPARISON}|!\s*@[^&|()]*{_COMPARISON}|(?<![.\w])not\b",
@@ -69,6 +73,9 @@ def explained(text: str, complaint: str) -> PathError:
 
 
 def refuse_slips(text: str) -> None:
+    if "\b" in text:
+        problem = r"TOML reads `\b` as a backspace. Write `\\b`, in a string within `'''`."
+        raise PathError(problem, text.index("\b"))
     for quoted in re.finditer(_QUOTED, text):
         for escape in re.finditer(r"\\(.)", quoted[0]):
             if escape[1] not in "\\'\"`":

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from jsonpath_ng import JSONPath, Parent, Root, This
@@ -10,13 +10,14 @@ from jsonpath_ng.ext.arithmetic import Operation
 from jsonpath_ng.ext.filter import Expression
 from jsonpath_ng.ext.iterable import Path
 
-from tracelint.engine.jsonpath.conditions import PathError, Remark, Term
+from tracelint.engine.jsonpath.conditions import Condition, PathError, Remark, Term
 from tracelint.engine.jsonpath.fields import (
     ANNOTATION,
     BLOCKING,
     KIND,
     NAME,
     Collection,
+    Key,
     nearest_key,
     spelt,
     type_of,
@@ -34,6 +35,23 @@ _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 def refuse(term: Term, collection: Collection) -> None:
     if problem := next(_problems(term, collection), None):
         raise PathError(problem, term.offset)
+
+
+def refuse_contradiction(parts: Sequence[Condition], collection: Collection) -> None:
+    """For tests that are joined by `&&`."""
+    fixed: dict[Key, object] = {}
+    for term in parts:
+        if not isinstance(term, Term) or term.operator != "==" or isinstance(term.value, JSONPath):
+            continue
+        if term.key is None or term.key == ANNOTATION:
+            continue
+        if (other := fixed.setdefault(term.key, term.value)) != term.value:
+            problem = f"`{spelt(term.key)}` cannot be both `{other}` and `{term.value}`."
+            raise PathError(f"{problem} Did you mean `||`?", term.offset)
+        waits = collection == "events" and fixed.get(BLOCKING) is True
+        if waits and fixed.get(KIND, Kind.RUNTIME.label) != Kind.RUNTIME.label:
+            problem = "only runtime calls are `blocking`. `@.op` is the op that makes the call."
+            raise PathError(problem, term.offset)
 
 
 def misspelling(term: Term, collection: Collection) -> Remark | None:
@@ -54,10 +72,11 @@ def json_type(value: object) -> type:
 
 
 def _problems(term: Term, collection: Collection) -> Iterator[str]:
-    for node in descendants(term.expression):
-        if isinstance(node, Root | Parent | Path):
-            yield f"a filter sees one of the {collection}, as `@`, and nothing around it."
-        elif isinstance(node, Expression):
+    nodes = list(descendants(term.expression))
+    if any(isinstance(node, Root | Parent | Path) for node in nodes):
+        yield f"a filter sees one of the {collection}, as `@`, and nothing around it."
+    for node in nodes:
+        if isinstance(node, Expression):
             yield from _unrooted(node)
             yield from _bad_regex(node)
         elif isinstance(node, Operation):

@@ -79,12 +79,14 @@ class _Events(View):
         trace = self._trace
         match key:
             case ("kind",):
-                return Coded(_LABELS, trace.kinds[indices].view(np.int8))
+                return Coded(_LABELS, trace.kinds.take(indices).view(np.int8))
             case ("name",):
-                return self._as_written(key, Coded(trace.names, trace.name_ids[indices]), indices)
+                return self._as_written(
+                    key, Coded(trace.names, trace.name_ids.take(indices)), indices
+                )
             case (name,) if name in _TRACK:
                 values = [track[_TRACK.index(name)] for track in trace.tracks]
-                return self._as_written(key, Coded(values, trace.track_ids[indices]), indices)
+                return self._as_written(key, Coded(values, trace.track_ids.take(indices)), indices)
             case ("dur",):
                 return self._durations(indices)
             case ("self_us",):
@@ -100,7 +102,9 @@ class _Events(View):
                 return Coded([ABSENT, *range(int(numbers.max(initial=0)) + 1)], numbers + 1)
             case ("blocking",):
                 waits = blocks(trace)
-                blocking = trace.at(waits.calls[~waits.closing]).holds(indices)
+                # A last sync that lies inside one of the user's labels is the user's.
+                own = ~waits.closing | (annotations_around(trace, waits.calls) >= 0)
+                blocking = trace.at(waits.calls[own]).holds(indices)
                 return Coded([False, True], blocking.view(np.int8))
         return self._written.column(key, indices)
 
@@ -123,7 +127,7 @@ class _Events(View):
     def _durations(self, indices: Indices) -> Column:
         trace = self._trace
         times = trace.times_us(indices).round(3)
-        phases = Coded([track[0] for track in trace.tracks], trace.track_ids[indices])
+        phases = Coded([track[0] for track in trace.tracks], trace.track_ids.take(indices))
         unknown = (times == 0) & (trace.kinds[indices] == Kind.OTHER)
         times[unknown] = np.nan
         # A B event has been given its E's time, and an impossible time has been dropped.

@@ -4,7 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from itertools import count
+from itertools import count, repeat
 from operator import attrgetter
 from typing import Any
 
@@ -14,13 +14,12 @@ from msgspec import Raw
 
 from tracelint.engine.jsonpath.columns import ABSENT, Coded
 from tracelint.engine.jsonpath.fields import ARGS, Key
-from tracelint.model.profile import Indices
+from tracelint.model.profile import Indices, Mask
 from tracelint.model.trace import Trace
 from tracelint.source.errors import Unreadable
 
 _UNREAD = -1
 _NOTHING = Raw()
-_split = msgspec.json.Decoder(list[Raw]).decode
 
 
 class _Field:
@@ -50,7 +49,7 @@ class WrittenFields:
             return Coded(inner, outer.ids)
         self.read({key: [indices]})
         field = self._fields[key]
-        return Coded(field.values(), field.ids[indices])
+        return Coded(field.values(), field.ids.take(indices))
 
     def read(self, wanted: Mapping[Key, Sequence[Indices]]) -> None:
         """All these fields of these events, in one pass over the blocks that hold them."""
@@ -67,21 +66,19 @@ class WrittenFields:
         if not unread:
             return
         indices = np.flatnonzero(np.logical_or.reduce(list(unread.values())))
-        readers = [_Reader([k for k in unread if len(k) == depth]) for depth in range(3)]
+        depths = {len(key) for key in unread}
+        readers = [_Reader([key for key in unread if len(key) == depth]) for depth in depths]
         done = 0
         for block, ordinals in self._events.blocks_of(indices):
             here = indices[done : done + len(ordinals)]
             done += len(here)
-            try:
-                elements = _split(block)
-                events = [elements[ordinal] for ordinal in ordinals.tolist()]
-            except (msgspec.DecodeError, IndexError):
-                raise Unreadable("changed while it was being read.") from None
             for reader in readers:
-                holders = reader.holders(events)
+                holders, filled = reader.holders(block, ordinals.tolist())
                 for key, getter in reader.getters.items():
-                    field, slots = self._fields[key], np.flatnonzero(unread[key][here])
+                    field, asked = self._fields[key], unread[key][here]
+                    slots = np.flatnonzero(asked & filled)
                     texts = map(bytes, map(getter, map(holders.__getitem__, slots.tolist())))
+                    field.ids[here[asked]] = 0
                     field.ids[here[slots]] = list(map(field.texts.__getitem__, texts))
 
 
@@ -89,33 +86,34 @@ class _Reader:
     """Decodes only some keys, all of one depth, and leaves their values as JSON text."""
 
     def __init__(self, keys: Sequence[Key]) -> None:
-        self._depth = len(keys[0]) if keys else 0
+        self._depth = len(keys[0])
         self.getters: dict[Key, Callable[[Any], Any]] = {
             key: attrgetter(f"f{i}") if key else bytes for i, key in enumerate(keys)
         }
-        if not self._depth:
-            return
-        self._holder: Any = msgspec.defstruct(
+        holder: Any = msgspec.defstruct(
             "Holder",
             [(f"f{i}", Raw, _NOTHING) for i in range(len(keys))],
-            rename={f"f{i}": key[-1] for i, key in enumerate(keys)},
+            rename={f"f{i}": key[-1] for i, key in enumerate(keys) if key},
             frozen=True,
             gc=False,
         )
-        self._empty = self._holder()
-        event = self._holder
-        if self._depth == 2:
-            event = msgspec.defstruct("Event", [(ARGS, _or_anything(event), None)], gc=False)
-        self._decode = msgspec.json.Decoder(list[_or_anything(event)]).decode  # type: ignore[misc]
+        self._empty = holder()
+        event = msgspec.defstruct("Event", [(ARGS, _or_anything(holder), None)], gc=False)
+        element: Any = (Raw, _or_anything(holder), _or_anything(event))[self._depth]
+        self._decode = msgspec.json.Decoder(list[element]).decode
 
-    def holders(self, events: list[Raw]) -> list[Any]:
-        if not self._depth:
-            return events
-        found: list[Any] = self._decode(b"[%b]" % b",".join(events))
+    def holders(self, block: bytes, ordinals: list[int]) -> tuple[list[Any], Mask]:
+        """What holds the keys in each of these events, and whether it holds any."""
+        try:
+            found = list(map(self._decode(block).__getitem__, ordinals))
+        except (msgspec.DecodeError, IndexError):
+            raise Unreadable("changed while it was being read.") from None
+        if self._depth == 0:
+            return found, np.ones(len(found), bool)
         if self._depth == 2:
-            found = [getattr(event, ARGS, None) for event in found]
-        holder, empty = self._holder, self._empty
-        return [each if type(each) is holder else empty for each in found]
+            found = list(map(getattr, found, repeat(ARGS), repeat(None)))
+        empty, holder = self._empty, type(self._empty)
+        return found, np.array([type(each) is holder and each != empty for each in found])
 
 
 def _or_anything(struct: Any) -> Any:
