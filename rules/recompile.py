@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from tracelint import Evidence, Finding, GradedRule, Profile
-from tracelint.analysis import Spike, counted, duration, listed, shape_change, spikes
+from tracelint.analysis import Part, Spike, counted, duration, listed, shape_change, spikes
 from tracelint.testing import annotation, compiled, flags, kernel, op, passes, steps
 
 WHY = "Run with `TORCH_LOGS=recompiles` to see the guard that failed."
@@ -53,15 +53,15 @@ class Recompile(GradedRule):
             worst = max(again, key=lambda spike: spike.time_us)
             change = shape_change(profile, worst)
             reason = f" An input's shape went from {change[0]} to {change[1]}." if change else ""
-            frames = list(
-                dict.fromkeys(_frame(spike) for spike in sorted(again, key=lambda s: -s.time_us))
-            )
+            frames = _frames(again)
+            names = [frame.subject for frame in frames]
             yield self.finding(
                 profile.at([spike.event.index for spike in again]),
-                f"{counted(len(again), 'recompile')} of {listed(frames)} "
+                f"{counted(len(again), 'recompile')} of {listed(names)} "
                 f"{'takes' if len(again) == 1 else 'take'} {duration(observed)}.{reason}",
                 fix=f"{DYNAMIC if change else GUARDS} {WHY}",
-                subject=frames[0] if len(frames) == 1 else "several frames",
+                subject=names[0] if len(frames) == 1 else "several frames",
+                parts=frames if len(frames) > 1 else (),
                 severity=severity,
                 observed_us=observed,
                 recoverable_us=excess,
@@ -97,5 +97,11 @@ class Recompile(GradedRule):
     )
 
 
-def _frame(spike: Spike) -> str:
-    return "a compiled function" if spike.frame is None else f"compiled frame {spike.frame}"
+def _frames(again: list[Spike]) -> list[Part]:
+    """The most time first."""
+    times: dict[str, list[float]] = {}
+    for spike in again:
+        name = "a compiled function" if spike.frame is None else f"compiled frame {spike.frame}"
+        times.setdefault(name, []).append(spike.time_us)
+    parts = (Part(name, "", len(each), sum(each)) for name, each in times.items())
+    return sorted(parts, key=lambda part: -part.observed_us)

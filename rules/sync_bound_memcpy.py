@@ -140,7 +140,8 @@ def _cause(wait: Wait) -> str:
 
 
 def _consequence(profile: Profile, wait: Wait) -> str:
-    awaited = listed([*dict.fromkeys(map(code, wait.waited_for()))])
+    kernels = [*dict.fromkeys(map(code, wait.waited_for()))]
+    awaited = listed(kernels if len("".join(kernels)) < 70 else kernels[:1])
     if wait.recoverable_us is None:
         waiting = f"It waits for kernels such as {awaited}; this" if awaited else "This"
         return f"{waiting} profile does not show whether the GPU idles as a result."

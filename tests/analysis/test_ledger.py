@@ -5,7 +5,6 @@ from itertools import combinations
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from traces import played
 
 from tracelint.analysis import needless_fills, overview
 from tracelint.analysis.ledger import Cause, ledger
@@ -27,6 +26,7 @@ from tracelint.testing import (
     sync,
     upload,
 )
+from traces import played
 
 CLAIMS = {
     Cause.COLD: ("cold-start", "cold-compile", "recompile"),

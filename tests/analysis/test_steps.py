@@ -1,9 +1,8 @@
 import json
 
-from traces import played, read
-
 from tracelint.analysis import overview
 from tracelint.testing import annotation, compiled, host, kernel, op, steps, sync
+from traces import played, read
 
 WORK = op("aten::mm", kernel(ms=1), ms=1)
 

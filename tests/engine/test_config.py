@@ -1,9 +1,9 @@
 import json
 
 import pytest
-from traces import played
 
 from tracelint.testing import download, host, kernel, op, steps
+from traces import played
 
 TRACE = played(steps(3, kernel(ms=4), op("aten::item", download()), host(1)))
 RULE = "sync-bound-memcpy"

@@ -3,9 +3,9 @@ import json
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
-from traces import document, event, names, read
 
 from tracelint import Kind
+from traces import document, event, names, read
 
 
 def callers(trace, index):

@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 
 import pytest
-from traces import played
 
 from tracelint.testing import annotation, download, host, kernel, load_batch, op, steps
+from traces import played
 
 SNAPSHOT = Path(__file__).with_name("pretty.txt")
 STEP = (

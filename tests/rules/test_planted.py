@@ -3,7 +3,6 @@
 import json
 
 import pytest
-from traces import findings, played
 
 from tracelint.engine.loading import load_rules
 from tracelint.testing import (
@@ -20,6 +19,7 @@ from tracelint.testing import (
     sync,
     upload,
 )
+from traces import findings, played
 
 LAYERS = [op("aten::linear", kernel(f"layer_{n}_gemm", ms=1), ms=0.05) for n in range(20)]
 BATCH = op("aten::to", upload(ms=0.2, pinned=True, non_blocking=True))

@@ -6,13 +6,13 @@ from decimal import Decimal
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from traces import document, event, read
 
 from tracelint.source.opening import open_bytes
 from tracelint.syntax.columns import NO_ID, NO_TIME
 from tracelint.syntax.envelope import find_events
 from tracelint.syntax.json_ast import parse_value
 from tracelint.syntax.trace_json import parse_trace
+from traces import document, event, read
 
 TRAPS = ["},{", '},{"ph": "X"', "]}", '"', "\\", "\n", "é", "\u2028", "😀", '"traceEvents": [']
 texts = st.lists(st.sampled_from(TRAPS) | st.text(max_size=4), max_size=4).map("".join)

@@ -6,13 +6,13 @@ import json
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from traces import checked, document, event, names, played, read
 
 from tracelint.model.reading import read_profiles
 from tracelint.source import limits
 from tracelint.source.errors import OverLimit
 from tracelint.source.opening import open_bytes
 from tracelint.testing import download, kernel, op, python, steps
+from traces import checked, document, event, names, played, read
 
 CLEAN = played(
     steps(3, python("m.py(1): f", op("aten::mm", kernel(ms=1)), op("aten::item", download())))

@@ -5,13 +5,13 @@ import sys
 
 import numpy as np
 import pytest
-from traces import document, event
 
 from tracelint.model.reading import read_profiles
 from tracelint.source import buffer
 from tracelint.source.errors import OverLimit
 from tracelint.source.opening import open_path
 from tracelint.syntax import blocks, parallel
+from traces import document, event
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="workers are forked on Linux only")
 

@@ -30,6 +30,7 @@ from tracelint.analysis.stalls import allocator_churn, data_loaders, unfused_opt
 from tracelint.analysis.totals import Overview, overview
 from tracelint.analysis.waits import Trigger, Wait, blocking_copies, explicit_syncs, worth_reporting
 from tracelint.analysis.wording import code, counted, duration, listed, percent
+from tracelint.model.finding import Part
 
 __all__ = [
     "Activity",
@@ -37,6 +38,7 @@ __all__ = [
     "Fills",
     "FirstUse",
     "Overview",
+    "Part",
     "Pattern",
     "Reason",
     "SlowHost",

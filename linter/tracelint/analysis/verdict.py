@@ -20,6 +20,8 @@ _IDLE_BECAUSE = {
 def verdict(profile: Profile) -> str:
     totals = overview(profile)
     span = totals.span_us
+    if not len(profile) and any(damage.fault.loses_records for damage in profile.damage):
+        return "Nothing in this profile could be read."
     if not span:
         if profile.kind == "table":
             return "No totals in this table, so shares and gains are unknown."
