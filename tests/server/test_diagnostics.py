@@ -83,6 +83,7 @@ async def test_positions_are_in_the_agreed_encoding(tmp_path, encoding):
             editor.open(name, text)
             (found,) = await editor.diagnostics(name)
             assert text_in(text, found.range, encoding).startswith("cuda")
+            assert bool(found.data) == name.endswith(".json")
             assert "runtime call" in await editor.hover(name, found.range.start)
         on_python = await editor.diagnostics("train.py")
         assert text_in(TRAIN, on_python[0].range, encoding) == "loss.item()"

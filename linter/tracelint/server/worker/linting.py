@@ -1,5 +1,6 @@
 """Runs what the command line runs, and keeps the model for questions."""
 
+import gc
 import time
 from collections.abc import Callable
 from functools import cache
@@ -50,7 +51,9 @@ class Service:
         if isinstance(request, Ask):
             ask = hover if request.what == "hover" else definition
             return self._model and ask(self._model, request.position)
-        self._model = None
+        if self._model:
+            self._model = None
+            gc.collect()  # A profile and its analyses refer to each other.
         if isinstance(request, Inspect):
             return _inspect(request)
         try:

@@ -51,6 +51,9 @@ class Model:
     def name_range(self, record: Record) -> Range:
         return self.range_of(record.profile, record.profile.name_span(record.index))
 
+    def is_wider(self, line: int, columns: int) -> bool:
+        return self._positions.offset((line, columns)) < self._positions.offset((line, 2 * columns))
+
     def offsets_at(self, position: Position) -> Iterator[tuple[Profile, ProfileResult, int]]:
         """The position in each profile's own text, from which wrappers have been taken."""
         offset = max(0, self._positions.offset(position) - self._skipped)

@@ -36,7 +36,7 @@ def finding_notes(model: Model, result: ProfileResult, finding: Finding) -> Iter
     if finding.source and not python:
         lines.append(f"From {finding.source.path}:{finding.source.line}, which is not at hand.")
     message = "\n".join(printable(line) for line in lines if line)
-    hidden = model.from_disk or finding.location.column > _READABLE_COLUMNS
+    hidden = model.from_disk or model.is_wider(place.range[0][0], _READABLE_COLUMNS)
     excerpt = _excerpt(model, finding, message) if hidden else None
 
     def note(at: Place, others: list[tuple[str, Place]]) -> Note:
