@@ -47,9 +47,7 @@ def test_the_median_real_trace_gets_at_most_three_warnings(corpus):
     ],
 )
 def test_the_figures_in_docs_estimates(corpus, before, after, rule, predicted_ms, measured_ms):
-    slow, fixed = (
-        tracelint.lint(corpus / "traces" / f"{name}.json.gz") for name in (before, after)
-    )
+    slow, fixed = (tracelint.lint(corpus / f"traces/{name}.json.gz") for name in (before, after))
     predicted = sum(f.recoverable_us for f in slow.findings if f.rule == rule)
     slow_us, fixed_us = (result.files[0].profiles[0].span_us for result in (slow, fixed))
     assert slow.findings[0].rule == rule

@@ -11,7 +11,7 @@ from tracelint.vocabulary.names import short_name, stable_name
         ("aten::mm", "aten::mm"),
         ("void lib::detail::scan<float, 4>(float*, int)", "lib::scan"),
         (
-            "void at::native::vectorized_elementwise_kernel<4, at::native::FillFunctor<float>>(int)",
+            "void at::native::vectorized_elementwise_kernel<4, at::FillFunctor<float>>(int)",
             "vectorized_elementwise_kernel<FillFunctor>",
         ),
         (

@@ -1,19 +1,18 @@
 """Signs that the profiler did not record everything."""
 
-from tracelint.analysis.timeline import runtime_calls, span
+from tracelint.analysis.timeline import runtime_calls, unclassed_work
 from tracelint.model.profile import Profile, Records
 from tracelint.model.trace import Trace
-from tracelint.vocabulary import calls
-from tracelint.vocabulary.kinds import Kind
+from tracelint.vocabulary import calls, ops
+from tracelint.vocabulary.kinds import GPU_WORK, HOST, Kind
 
 
 def is_empty(profile: Profile) -> bool:
-    return (
-        isinstance(profile, Trace)
-        and not span(profile)
-        and not len(profile.untimed)
-        and not profile.select(Kind.OP, Kind.KERNEL)
-    )
+    """Whether a trace holds nothing but the profiler's own markers and closing sync."""
+    if not isinstance(profile, Trace) or len(profile.untimed) or unclassed_work(profile):
+        return False
+    work = profile.select(*HOST, *GPU_WORK).not_named(f"{ops.STEP}|{calls.DEVICE_SYNC}")
+    return not work and not profile.select(Kind.PYTHON)
 
 
 def untimed(profile: Profile) -> Records:

@@ -21,7 +21,8 @@ from tracelint.vocabulary.kinds import COUNTER_CATEGORY, Kind
 # No allocation or query takes this long on an idle GPU unless it starts something up.
 _START_UP_US = 100_000.0
 _LIBRARY_LOAD_US = 10_000.0
-# A first call must also stand out from the slowest later one, or it is just the largest input.
+# Without shapes, a first call must also stand out from the slowest later one, or it may just be
+# the largest input.
 _OVER_SLOWEST = 3.0
 _WAITING_CALL = f"{calls.COPY_CALL}|{calls.SYNC}"
 
@@ -175,7 +176,9 @@ def _slow_firsts(
     for slot in np.flatnonzero(suspects.holds(peers[edges[:-1]])).tolist():
         first, later = times[edges[slot]], times[edges[slot] + 1 : edges[slot + 1]]
         usual = median(later)
-        bar = max(LEAST_SPIKE_US, SPIKE_RATIO * usual, _OVER_SLOWEST * later.max(initial=0))
+        bar = max(LEAST_SPIKE_US, SPIKE_RATIO * usual)
+        if not any(trace.shapes(int(peers[edges[slot]])) or ()):
+            bar = max(bar, _OVER_SLOWEST * later.max(initial=0))
         if first > bar and (len(later) or alone_counts):
             found.append(_Slow(int(peers[edges[slot]]), usual))
     return found

@@ -17,7 +17,7 @@ def excerpt_lines(excerpt: Excerpt, number: int, style: str, width: int) -> list
         for text in (excerpt.before, excerpt.marked, excerpt.after)
     )
     before, after = before.lstrip(), after.rstrip()
-    marked = _head(marked, room * 2 // 3)
+    marked = _head(marked, max(room * 2 // 3, room - cell_width(before + after)))
     if marked != printable(re.sub(r"\s{3,}|\t", "  ", excerpt.marked)):
         after = ""
     elif not excerpt.ends_line and not after.endswith(_MORE):
