@@ -59,6 +59,14 @@ async def test_hover_on_a_tables_rows_and_headers(tmp_path):
         assert await editor.hover("run.txt", types.Position(0, 2)) is None
 
 
+async def test_a_finding_between_records_is_explained_too(tmp_path):
+    async with editing(tmp_path, config='select = ["damaged-input"]') as editor:
+        text = trace()
+        editor.open("cut.json", text[: text.rindex("work_kernel")])
+        (found,) = await editor.diagnostics("cut.json")
+        assert "**damaged-input**" in await editor.hover("cut.json", found.range.start)
+
+
 async def test_names_from_a_profile_stay_text(tmp_path):
     names = ["aten::a`![x](y)`<img src=z>", "aten::``[x](y) **b**\n# h", "aten::<a href=x>`"]
     rule = (

@@ -121,3 +121,4 @@ def test_malformed_messages_are_answered_and_the_exit_status_is_the_protocols(la
     assert replies[2]["error"]["code"] == types.ErrorCodes.InvalidParams
     assert 3 in replies
     assert done.returncode == status
+    assert b"Traceback" not in done.stderr

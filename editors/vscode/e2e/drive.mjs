@@ -59,7 +59,8 @@ class Mine(Rule):
 );
 write(".venv/bin/tracelint", '#!/bin/sh\ntouch "$0.ran"\nexec tracelint "$@"\n', 0o755);
 write(".vscode/settings.json", JSON.stringify({ "tracelint.path": ".venv/bin/tracelint" }));
-const ran = () => ["perf/ran", ".venv/bin/tracelint.ran"].map((f) => fs.existsSync(`${folder}/${f}`));
+const ran = () =>
+  ["perf/ran", ".venv/bin/tracelint.ran"].map((f) => fs.existsSync(`${folder}/${f}`));
 
 async function until(condition) {
   for (let tries = 0; !condition(); tries++) {
@@ -73,6 +74,7 @@ await withWorkbench(scratch, path.join(extension, "tracelint.vsix"), folder, asy
   const step = async (title, actions) => {
     await actions();
     await code.run("View: Close All Editors");
+    await code.run("Notifications: Clear All Notifications");
     await code.problem(RULE).waitFor({ state: "hidden" });
     console.log(`ok: ${title}`);
   };
@@ -135,7 +137,10 @@ await withWorkbench(scratch, path.join(extension, "tracelint.vsix"), folder, asy
   await step("once trusted, the workspace's environment and rules", async () => {
     write(".vscode/settings.json", "{}");
     await code.run("Workspaces: Manage Workspace Trust");
-    await page.locator(".workspace-trust-editor .monaco-button", { hasText: /^Trust/ }).first().click();
+    await page
+      .locator(".workspace-trust-editor .monaco-button", { hasText: /^Trust/ })
+      .first()
+      .click();
     await until(() => ran().every(Boolean));
     await page.keyboard.press("Escape");
   });

@@ -16,6 +16,8 @@ const SETTINGS = {
   "security.workspace.trust.banner": "never",
   "chat.disableAIFeatures": true,
   "editor.minimap.enabled": false,
+  "editor.hover.above": false,
+  "editor.stickyScroll.enabled": false,
   "extensions.ignoreRecommendations": true,
   "json.schemaDownload.enable": false,
   "telemetry.telemetryLevel": "off",
@@ -54,7 +56,7 @@ export async function withWorkbench(scratch, vsix, folder, use) {
     server.stdout.resume();
     server.stderr.resume();
     browser = await chromium.launch({ executablePath: process.env.CHROMIUM ?? which("chromium") });
-    const page = await browser.newPage({ viewport: { width: 1280, height: 800 } });
+    const page = await browser.newPage({ viewport: { width: 1280, height: 960 } });
     page.setDefaultTimeout(60_000);
     await page.route(
       (url) => url.hostname !== "127.0.0.1",

@@ -32,7 +32,9 @@ export async function activate(context: vscode.ExtensionContext): Promise<void> 
     vscode.workspace.registerTextDocumentContentProvider(SCHEME, excerpts),
     vscode.languages.registerCodeActionsProvider(DOCUMENTS, excerpts),
     vscode.commands.registerCommand("tracelint.restart", restart),
-    vscode.commands.registerCommand("tracelint.showExcerpt", (uri) => excerpts.show(uri ?? active())),
+    vscode.commands.registerCommand("tracelint.showExcerpt", (uri) =>
+      excerpts.show(uri ?? active()),
+    ),
     vscode.commands.registerCommand("tracelint.lintFile", (uri) => lintFile(uri ?? active())),
     vscode.commands.registerCommand(SAVE_CONFIG, async (uri: vscode.Uri) =>
       (await vscode.workspace.openTextDocument(uri)).save(),
@@ -120,7 +122,8 @@ async function advise(): Promise<void> {
     "Open Settings",
   );
   if (choice === "Try Again") await vscode.commands.executeCommand("tracelint.restart");
-  else if (choice) await vscode.commands.executeCommand("workbench.action.openSettings", "tracelint");
+  else if (choice)
+    await vscode.commands.executeCommand("workbench.action.openSettings", "tracelint");
 }
 
 /** A notification runs the command behind `[text](command:...)` when it is clicked. */

@@ -1,6 +1,7 @@
 """The handlers of the client's messages."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from operator import attrgetter
@@ -13,6 +14,7 @@ from pygls.exceptions import JsonRpcInvalidParams, JsonRpcRequestCancelled
 from tracelint.server import suppressing
 from tracelint.server.board import Entry, lsp_range
 from tracelint.server.documents import Document, path_of
+from tracelint.server.markdown import DIVIDER, rule_section
 from tracelint.server.messages import Ask, Hover, Note, Place, Position, Range
 from tracelint.server.scheduler import Key, Origin
 from tracelint.server.session import Session
@@ -30,6 +32,9 @@ _features: list[tuple[str, object, Callable[..., Any]]] = []
 
 def serve() -> bool:
     """Serve on standard input and output. True if the client asked for the shutdown."""
+    logging.basicConfig(level=logging.ERROR, format="tracelint: %(message)s")
+    # It logs a traceback for each bad request, which the session reports in one line.
+    logging.getLogger("pygls").setLevel(logging.CRITICAL)
     session = Session()
     for method, options, handler in _features:
         session.feature(method, options)(handler)
@@ -119,10 +124,10 @@ async def lint_file(ls: Session, params: object) -> dict[str, object]:
 async def hover(ls: Session, params: types.HoverParams) -> types.Hover | None:
     uri, position = params.text_document.uri, _position(params.position)
     found: Hover | None = await ls.scheduler.ask(uri, Ask("hover", position))
-    notes = [n for _, n in ls.board.findings_at(uri, (position, position)) if n.place.file]
-    if notes and not found:
-        explanations = dict.fromkeys(note.explanation or "" for note in notes)
-        found = Hover("\n\n---\n\n".join(explanations), notes[0].place.range)
+    on_python = [(e, n) for e, n in ls.board.findings_at(uri, (position, position)) if n.place.file]
+    if on_python and not found:
+        docs = {n.code: rule_section(n.code, entry.outcome.docs[n.code]) for entry, n in on_python}
+        found = Hover(DIVIDER.join(docs.values()), on_python[0][1].place.range)
     if not found:
         return None
     content = types.MarkupContent(types.MarkupKind.Markdown, found.markdown)

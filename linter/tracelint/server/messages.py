@@ -88,8 +88,6 @@ class Note(Struct, frozen=True):
     related: tuple[tuple[str, Place], ...] = ()
     subject: str | None = None
     """Only a finding has one."""
-    explanation: str | None = None
-    """Markdown, for hovers."""
     excerpt: str | None = None
     """The finding's records laid out, where an editor cannot show them in the file."""
 

@@ -10,7 +10,7 @@ _KINDS = {
     Kind.ANNOTATION: ("annotation", "A labelled stretch of host time, as from `record_function`."),
     Kind.OP: ("op", "A PyTorch operator, timed on the host. Its kernels may run much later."),
     Kind.RUNTIME: ("runtime call", "A call from the host into the GPU's runtime or driver."),
-    Kind.PYTHON: ("Python frame", "A Python call. The number is its function's first line."),
+    Kind.PYTHON: ("Python frame", "A Python call. In `file.py(12)`, 12 is where `def` stands."),
     Kind.KERNEL: ("kernel", "A function that ran on the GPU."),
     Kind.COPY: ("copy", "A transfer, timed on the GPU."),
     Kind.MEMSET: ("memset", "A fill of GPU memory, timed on the GPU."),
@@ -66,6 +66,8 @@ _NAMES = {
         (kernels.FILL, "Fills a tensor with one value."),
         (kernels.ELEMENTWISE, "Works element by element, usually limited by memory bandwidth."),
         (ops.TRITON_OP, "A kernel that `torch.compile` generated."),
+        (kernels.ATTENTION, "By its name, a part of attention."),
+        (kernels.MATMUL, "By its name, a matrix product, or a convolution done as one."),
     ),
     Kind.COPY: (
         (calls.DOWNLOAD, "A download, from the GPU to the host."),

@@ -7,41 +7,34 @@ import numpy as np
 from tracelint.analysis.sites import calling_ops, context_of
 from tracelint.analysis.steps import step_of, steps
 from tracelint.analysis.wording import counted, duration, percent
+from tracelint.model.finding import Finding
 from tracelint.model.profile import NONE, Record
 from tracelint.model.results import ProfileResult
 from tracelint.model.table import Table
 from tracelint.model.trace import Trace
+from tracelint.report.pretty import times_line
+from tracelint.server.markdown import DIVIDER, literal, rule_section, sentence
 from tracelint.server.messages import Hover, Place, Position
-from tracelint.server.worker.markdown import literal, sentence
 from tracelint.server.worker.model import Model, holds
-from tracelint.server.worker.notes import explanation
+from tracelint.server.worker.notes import rule_doc
 from tracelint.vocabulary.columns import column_meaning
 from tracelint.vocabulary.kinds import GPU_WORK, Kind
 from tracelint.vocabulary.meanings import kind_title, meaning
 from tracelint.vocabulary.names import short_name
 
-_RULE = "\n\n---\n\n"
 _LONGEST_SHAPES = 200
 
 
 def hover(model: Model, position: Position) -> Hover | None:
-    if record := model.record_at(position):
-        result = next(result for profile, result in model.profiles if profile is record.profile)
-        found = [f for f in result.reported if f.record == record.index]
-        parts = [_about(record, result), *(explanation(model.linter, result, f) for f in found)]
-        where = model.name_range(record)
-        return Hover(_RULE.join(parts), (min(where[0], position), max(where[1], position)))
-    for profile, result, offset in model.offsets_at(position):
-        parts, span = [], profile.header
-        for column in profile.columns if isinstance(profile, Table) else ():
-            if holds(column.span, offset) and (text := column_meaning(column.title)):
-                parts, span = [f"**{sentence(column.title)}**\n\n{sentence(text)}"], column.span
-        if parts or holds(profile.header, offset):
-            found = [f for f in result.reported if f.record is None]
-            parts.append(_overview(result))
-            parts += [explanation(model.linter, result, finding) for finding in found]
-            return Hover(_RULE.join(parts), model.range_of(profile, span))
-    return None
+    record = model.record_at(position)
+    parts = [_of_record(model, record, position)] if record else [*_of_header(model, position)]
+    for profile, result in model.profiles:
+        index = record.index if record and record.profile is profile else NONE
+        for finding in result.reported:
+            where = model.range_at(finding.location)
+            if finding.record == index or where[0] <= position <= where[1]:
+                parts.append(Hover(_explanation(model, result, finding), where))
+    return Hover(DIVIDER.join(part.markdown for part in parts), parts[0].range) if parts else None
 
 
 def definition(model: Model, position: Position) -> Place | None:
@@ -61,17 +54,38 @@ def definition(model: Model, position: Position) -> Place | None:
     return None if caller == NONE else Place(model.name_range(Record(profile, caller)))
 
 
-def _overview(result: ProfileResult) -> str:
-    skipped = [f"- {sentence(entry.rule)}: {sentence(entry.reason)}" for entry in result.skipped]
-    listing = ["", "Rules that this profile lacks the evidence for:", "", *skipped]
-    return "\n".join([sentence(result.verdict), *(listing if skipped else ())])
+def _explanation(model: Model, result: ProfileResult, finding: Finding) -> str:
+    times = times_line(finding, result)
+    parts = [
+        f"**{finding.severity.value}:** {sentence(finding.message)}",
+        times and sentence(times),
+        finding.fix and f"**Fix:** {sentence(finding.fix)}",
+        rule_section(finding.rule, rule_doc(model.linter, finding.rule)),
+    ]
+    return "\n\n".join(filter(None, parts))
 
 
-def _about(record: Record, result: ProfileResult) -> str:
+def _of_header(model: Model, position: Position) -> Iterator[Hover]:
+    for profile, result, offset in model.offsets_at(position):
+        for column in profile.columns if isinstance(profile, Table) else ():
+            if holds(column.span, offset) and (text := column_meaning(column.title)):
+                about = f"**{sentence(column.title)}**\n\n{sentence(text)}"
+                yield Hover(about, model.range_of(profile, column.span))
+        if holds(profile.header, offset):
+            skipped = [f"- {sentence(s.rule)}: {sentence(s.reason)}" for s in result.skipped]
+            listing = ["", "Skipped for lack of evidence:", "", *skipped] if skipped else []
+            about = "\n".join([sentence(result.verdict), *listing])
+            yield Hover(about, model.range_of(profile, profile.header))
+
+
+def _of_record(model: Model, record: Record, position: Position) -> Hover:
+    result = next(result for profile, result in model.profiles if profile is record.profile)
     heading = f"{literal(short_name(record.name))} · {kind_title(record.kind)}"
     figures = () if record.kind is Kind.OTHER else (*_times(record, result), *_context(record))
     listing = "\n".join(f"- {figure}" for figure in figures)
-    return "\n\n".join(filter(None, [heading, meaning(record.kind, record.name), listing]))
+    about = "\n\n".join(filter(None, [heading, meaning(record.kind, record.name), listing]))
+    start, end = model.name_range(record)
+    return Hover(about, (min(start, position), max(end, position)))
 
 
 def _times(record: Record, result: ProfileResult) -> Iterator[str]:

@@ -19,7 +19,6 @@ from tracelint.report.pretty import times_line
 from tracelint.report.styled import printable
 from tracelint.server.messages import START, Counting, Inspect, Lint, Note, Place
 from tracelint.server.positions import positions_in, utf8
-from tracelint.server.worker.markdown import sentence
 from tracelint.server.worker.model import Model
 
 # VS Code draws a line only to column 10,000, and far less of one can be read.
@@ -40,34 +39,13 @@ def finding_notes(model: Model, result: ProfileResult, finding: Finding) -> Iter
     excerpt = _excerpt(model, finding, message) if hidden else None
 
     def note(at: Place, others: list[tuple[str, Place]]) -> Note:
-        markdown = explanation(model.linter, result, finding)
-        return Note(
-            at,
-            finding.severity,
-            finding.rule,
-            message,
-            tuple(others),
-            finding.subject,
-            markdown,
-            excerpt,
-        )
+        rule, subject = finding.rule, finding.subject
+        return Note(at, finding.severity, rule, message, tuple(others), subject, excerpt)
 
     yield note(place, [*related, ("the Python line", python)] if python else related)
     if python:
         recorded = f"recorded in {printable(model.path.name)}" if model.path else "recorded here"
         yield note(python, [(recorded, place), *related])
-
-
-def explanation(linter: Linter, result: ProfileResult, finding: Finding) -> str:
-    times = times_line(finding, result)
-    parts = [
-        f"**{finding.severity.value}: {sentence(finding.rule)}**",
-        sentence(finding.message),
-        times and sentence(times),
-        finding.fix and f"**Fix:** {sentence(finding.fix)}",
-        re.sub(r"(?m)^## (.*)", r"**\1**", rule_doc(linter, finding.rule)),
-    ]
-    return "\n\n".join(filter(None, parts))
 
 
 def rule_doc(linter: Linter, rule: str) -> str:

@@ -4,8 +4,9 @@ import re
 
 from tracelint.report.styled import printable
 
+DIVIDER = "\n\n---\n\n"
 _CODE_SPAN = r"((?<!`)`[^`]+`(?!`))"
-# The last three would make a link of an address.
+# `@`, `://` and `www.` would make a link of an address.
 _MARKUP = r"[\\`*_\[\]<>&~|#$@]|:(?=//)|(?<=www)\.|^[-+=]"
 
 
@@ -15,6 +16,11 @@ def literal(text: str) -> str:
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     padding = " " if "`" in text or not text else ""
     return f"{fence}{padding}{text}{padding}{fence}"
+
+
+def rule_section(rule: str, doc: str) -> str:
+    """A rule's doc, with headings no larger than a hover has room for."""
+    return f"**{sentence(rule)}**: " + re.sub(r"(?m)^## (.*)", r"**\1**", doc)
 
 
 def sentence(text: str) -> str:
