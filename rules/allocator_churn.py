@@ -47,17 +47,19 @@ class AllocatorChurn(GradedRule):
     """
 
     name = "allocator-churn"
-    needs = Evidence.RUNTIME_CALLS | Evidence.STEPS
+    needs = Evidence.RUNTIME_CALLS
 
     def check(self, profile: Profile) -> Iterator[Finding]:
         churn = allocator_churn(profile)
         if churn and (severity := self.grade(profile, churn.calls.time_us, churn.gpu_idle_us)):
             calls, idle = churn.calls, churn.gpu_idle_us
+            during = f" in {churn.steps:,} steps" if churn.steps > 1 else ""
             yield self.finding(
                 calls,
-                f"{counted(calls.count, 'call')} of {listed([*map(code, calls.by_name())])} in "
-                f"{counted(churn.steps, 'step')} take {duration(calls.time_us)}."
-                + (f" The GPU idles for {duration(idle)} of that." if idle else ""),
+                f"{counted(calls.count, 'call')} of "
+                f"{listed([*map(code, calls.by_name())])}{during} "
+                f"take {duration(calls.time_us)}."
+                + (f" The GPU idles {duration(idle)} as a result." if idle else ""),
                 fix=PINNED if churn.pinned else FREES if churn.frees else GROWS,
                 severity=severity,
                 recoverable_us=idle,

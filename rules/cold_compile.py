@@ -110,6 +110,11 @@ class ColdCompile(GradedRule):
 
 
 def _cause(profile: Profile, cold: list[Spike], worst: Spike, observed_us: float) -> str:
+    if worst.usual_us == 0:
+        return (
+            f"A compiled region spends {duration(observed_us)} outside its ops, as only a "
+            "first call does."
+        )
     if worst.usual_us is not None:
         return (
             f"The first call of a compiled region takes {duration(worst.event.time_us)}, against "

@@ -123,7 +123,7 @@ def _part(use: FirstUse, only: bool) -> str:
             Cost.AUTOTUNING: "cuDNN timing its algorithms",
         }
         return labels[use.cost] + time
-    if len(use.events) > 1 or use.time_us < 0.9 * longest.time_us:
+    if use.events.count > 1 or use.time_us < 0.9 * longest.time_us:
         return f"first calls of ops such as {code(longest.name)}{time}"
     later = f", which later takes {duration(use.usual_us)}" if use.usual_us and only else ""
     return f"the first {code(longest.name)}{time}{later}"

@@ -8,6 +8,11 @@ REMOVE = (
     "Remove `torch.cuda.synchronize()` (or the stream's or event's) from the loop. Order streams "
     "with `stream.wait_stream()` or `wait_event()`, and time with `torch.cuda.Event`."
 )
+DEFER = (
+    "A download needs this wait, so move it and do not remove it: record a "
+    "`torch.cuda.Event` after "
+    "the copy, launch the next work, and wait on the event just before the result is read."
+)
 INSIDE_OP = "{op} synchronizes itself. Call it less often, or look for a variant that does not."
 
 
@@ -62,7 +67,11 @@ class ExplicitSync(GradedRule):
                 f"{'blocks' if wait.count == 1 else 'block'} the host for "
                 f"{duration(wait.blocked_us)}. "
                 f"The GPU {idles} {duration(wait.recoverable_us or 0)} as a result.",
-                fix=INSIDE_OP.format(op=code(wait.site)) if wait.op else REMOVE,
+                fix=INSIDE_OP.format(op=code(wait.site))
+                if wait.op
+                else DEFER
+                if wait.guards_download
+                else REMOVE,
                 subject="several call sites" if wait.parts else wait.site,
                 severity=severity,
                 count=wait.count,
@@ -80,6 +89,17 @@ class ExplicitSync(GradedRule):
             count=3,
         ),
         flags(steps(5, kernel(ms=5), sync("event"), host(2)), title="in a table", as_table=True),
+        flags(
+            steps(
+                3,
+                kernel(ms=5),
+                op("aten::copy_", download(pinned=True, non_blocking=True)),
+                sync(),
+                host(2),
+            ),
+            title="the sync that a download needs is moved, not removed",
+            says="do not remove",
+        ),
         passes(steps(3, kernel(ms=5)), sync(), host(5), title="the profiler's closing sync"),
         passes(steps(3, kernel(ms=50), sync()), sync(), title="no idle time after it"),
         passes(

@@ -7,6 +7,7 @@ from tracelint.analysis import (
     code,
     counted,
     duration,
+    evidence_in,
     gpu_time,
     main_op,
     needless_fills,
@@ -27,6 +28,7 @@ FIXES = {
     Pattern.KERNELS: "Use `torch.empty()` for tensors that are written in full afterwards, and "
     "create constant ones once, outside the loop.",
 }
+SHAPES = " A trace with `record_shapes=True` shows which fills are overwritten."
 SHAPE = [[4096, 4096]]
 FILL = op("aten::fill_", kernel("FillFunctor<float>", ms=1), shapes=SHAPE)
 ZEROS = op("aten::zeros", op("aten::zero_", FILL, shapes=SHAPE))
@@ -41,7 +43,8 @@ class RedundantFill(GradedRule):
     A fill costs a launch and a pass over memory. It is wasted when the next op overwrites the whole
     tensor, and when `zero_grad` zeroes each gradient where it could drop it. A trace does not say
     which tensor an op touched, only its shape (with `record_shapes=True`), so check that it is the
-    same one. Without GPU events, the estimate is the fills' host time.
+    same one. Without GPU events, the estimate is the fills' host time. Fills that are only
+    costly, with no sign of waste, are info.
 
     ## How to fix it
 
@@ -81,9 +84,9 @@ class RedundantFill(GradedRule):
             yield self.finding(
                 fills.ops,
                 _message(profile, fills),
-                fix=FIXES[fills.pattern],
+                fix=_fix(profile, fills),
                 subject=fills.pattern.value,
-                severity=Severity.INFO if replay or (costly and fills.by_library) else severity,
+                severity=Severity.INFO if replay or costly else severity,
                 observed_us=fills.cost_us,
                 recoverable_us=None if replay else fills.recoverable_us,
             )
@@ -128,6 +131,16 @@ class RedundantFill(GradedRule):
             title="a benchmarker flushes the L2 cache",
         ),
     )
+
+
+def _fix(profile: Profile, fills: Fills) -> str:
+    if fills.pattern is not Pattern.KERNELS:
+        return FIXES[fills.pattern]
+    if op := fills.host_op:
+        return (
+            f"{code(op)} fills its own result. Call it less often, or let `torch.compile` fuse it."
+        )
+    return FIXES[fills.pattern] + ("" if Evidence.SHAPES in evidence_in(profile) else SHAPES)
 
 
 def _message(profile: Profile, fills: Fills) -> str:

@@ -37,6 +37,10 @@ EITHER_WAY = (
     "Keep the data on the GPU, or copy between it and pinned memory with `non_blocking=True`; "
     "after a download, synchronize before the host reads the result."
 )
+SEND_LESS = (
+    "Send fewer bytes, as `uint8` that the GPU converts, or overlap the copy with compute: on a "
+    "second stream,{pin} with `non_blocking=True`."
+)
 CUDA_C = "Use `cudaMemcpyAsync` on pinned memory, and wait only where the host needs the data."
 NOUNS = {
     Reason.DOWNLOAD: ("download",),
@@ -124,6 +128,11 @@ class SyncBoundMemcpy(GradedRule):
             severity="info",
             says="work_kernel",
         ),
+        flags(
+            steps(3, kernel(ms=5), op("aten::to", upload(ms=5))),
+            title="a large transfer costs its own time",
+            says="fewer bytes",
+        ),
         passes(
             steps(3, kernel(ms=2), op("aten::to", upload(pinned=True, non_blocking=True)), host(3)),
             title="an asynchronous upload",
@@ -139,9 +148,19 @@ def _cause(wait: Wait) -> str:
     return f"{copies} in {sites} {verb} the host for {duration(wait.blocked_us)}."
 
 
+def _is_transfer_time(wait: Wait) -> bool:
+    little_idle = (wait.recoverable_us or 0) < wait.blocked_us / 10
+    return little_idle and wait.copies.time_us > wait.blocked_us / 3
+
+
 def _consequence(profile: Profile, wait: Wait) -> str:
     kernels = [*dict.fromkeys(map(code, wait.waited_for()))]
     awaited = listed(kernels if len("".join(kernels)) < 70 else kernels[:1])
+    if _is_transfer_time(wait):
+        return (
+            "The GPU is not left idle, but the transfers themselves take "
+            f"{duration(wait.copies.time_us)}."
+        )
     if wait.recoverable_us is None:
         waiting = f"It waits for kernels such as {awaited}; this" if awaited else "This"
         return f"{waiting} profile does not show whether the GPU idles as a result."
@@ -156,6 +175,8 @@ def _consequence(profile: Profile, wait: Wait) -> str:
 def _fix(profile: Profile, wait: Wait) -> str:
     if profile.dialect in ("nsys", "nvprof"):
         return f"{CUDA_C} In PyTorch, look for `.item()`, `.cpu()` and `.to()` in the loop."
+    if _is_transfer_time(wait):
+        return SEND_LESS.format(pin="" if wait.pinned else " from pinned memory")
     variant = wait.parts[0].variant if wait.parts else wait.variant
     if variant == "upload":
         if wait.trigger is Trigger.SIZE:

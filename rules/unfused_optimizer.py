@@ -39,7 +39,8 @@ class UnfusedOptimizer(GradedRule):
 
     def check(self, profile: Profile) -> Iterator[Finding]:
         for optimizer in unfused_optimizers(profile):
-            if severity := self.grade(profile, 0, optimizer.gpu_idle_us):
+            if severity := self.grade(profile, optimizer.all_idle_us, optimizer.gpu_idle_us):
+                shared = optimizer.gpu_idle_us < optimizer.all_idle_us / 2
                 at_least, idles = (
                     ("", "idles") if profile.kind == "trace" else ("at least ", "may idle")
                 )
@@ -47,7 +48,8 @@ class UnfusedOptimizer(GradedRule):
                     optimizer.steps,
                     f"{code(optimizer.name)} updates one parameter at a time, with {at_least}"
                     f"{optimizer.per_step:,.0f} kernels in each step. The GPU {idles} "
-                    f"{duration(optimizer.gpu_idle_us or 0)} there.",
+                    f"{duration(optimizer.all_idle_us)} there"
+                    f"{', which removing the wait before it would hide' if shared else ''}.",
                     fix="Use a `torch.optim` optimizer with `fused=True`, or else `foreach=True`.",
                     subject=optimizer.name,
                     severity=severity,

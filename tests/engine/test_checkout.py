@@ -287,9 +287,7 @@ def test_a_real_recording_as_trace_and_as_table(root):
         assert marked(source_at(root, profile, "^aten::item")) == (6, "loss.item()")
         assert marked(source_at(root, profile, "^autograd::engine")) == (5, "loss.backward()")
         assert marked(source_at(root, profile, "^aten::sum")) == (4, "(x * 2).sum()")
-    assert (
-        marked(source_at(root, read_profiles(open_path("t.json"))[0], "^aten::flip"))[0] == 13
-    )
+    assert marked(source_at(root, read_profiles(open_path("t.json"))[0], "^aten::flip"))[0] == 13
 
 
 @pytest.mark.parametrize(

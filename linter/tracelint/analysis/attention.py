@@ -1,5 +1,7 @@
 """Attention that writes out its whole matrix of scores."""
 
+from functools import partial
+
 import numpy as np
 from msgspec import Struct
 
@@ -48,11 +50,7 @@ def _by_hand(trace: Trace, math: Records) -> Attention:
     candidates = steady(softmaxes - trace.inside(softmaxes, math))
     between = product[:-2] & candidates.holds(chain[1:-1]) & product[2:] & (lanes[:-2] == lanes[2:])
     middles = np.flatnonzero(between) + 1
-    details = trace.details.ids[chain[middles]]
-    examples = dict(zip(details.tolist(), chain[middles].tolist(), strict=True))
-    square = np.zeros(details.max(initial=0) + 1, bool)
-    square[list(examples)] = [_may_be_scores(trace, index) for index in examples.values()]
-    middles = middles[square[details]]
+    middles = middles[trace.details.test(chain[middles], partial(_may_be_scores, trace))]
     # Everything from the first product to the second: scaling, masking and dropout too.
     depth = np.zeros(len(ordered) + 1, np.int32)
     np.add.at(depth, slots[middles - 1], 1)

@@ -39,6 +39,8 @@ class Blocks(Struct, frozen=True):
     """Whether the caller asked for the wait, as opposed to pageable memory forcing it."""
     trailing: Mask
     """Whether this is a sync with no GPU work launched after it."""
+    after_download: Mask
+    """Whether an asynchronous download was started since the wait before."""
     closing: Mask
     """Whether this is the profiler's own sync on exit."""
 
@@ -60,6 +62,8 @@ def blocks(trace: Trace) -> Blocks:
         calls.ON_DEVICE_COPY, records
     )
     syncs = ordered.named(calls.SYNC) - trace.at(following[paired & blocking])
+    pending = trace.starts[copies[~blocking & (reasons == Reason.DOWNLOAD)]]
+    blocking &= on_launching_threads(trace, trace.at(copies)).holds(copies)
     last_sync = _last(trace, syncs.named(calls.DEVICE_SYNC).indices)
     syncs = on_launching_threads(trace, syncs) | trace.at(last_sync)
 
@@ -78,6 +82,8 @@ def blocks(trace: Trace) -> Blocks:
         records=joined(records, NONE)[order],
         synced=joined(synced, True)[order],
         trailing=trailing,
+        after_download=np.diff(np.searchsorted(np.sort(pending), trace.starts[waits]), prepend=0)
+        > 0,
         closing=trailing & trace.at(last_sync).holds(waits),
     )
 

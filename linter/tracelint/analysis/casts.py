@@ -36,10 +36,25 @@ def conversions(profile: Profile) -> Conversions:
     work -= layout
     # ROCm carries out some transfers with kernels.
     work = work.where(~profile.name_matches(calls.COPY_CALL, profile.launches[work.indices]))
-    copying = profile.inside(work, host_ops.named(f"{ops.COPY_OP}|{ops.CAST_OP}|{ops.LAYOUT_OP}"))
-    dtype = profile.inside(copying, host_ops.named(ops.CAST_OP))
+    # A `copy_` inside `pad`, `repeat` or a backward op is that op's own work.
+    copies = host_ops.named(f"{ops.COPY_OP}|{ops.CLONE_OP}")
+    copies -= profile.inside(copies, host_ops.named(f"{ops.ATEN}|{ops.AUTOGRAD_WRAPPER}"))
+    casts = host_ops.named(ops.CAST_OP) | _between_dtypes(profile, copies.named(ops.COPY_OP))
+    reshaping = profile.inside(
+        profile.inside(work, host_ops.named(ops.COPY_OP)), host_ops.named(ops.RESHAPE_OP)
+    )
+    copying = profile.inside(work, copies | casts | host_ops.named(ops.LAYOUT_OP)) | reshaping
+    dtype = profile.inside(copying, casts)
     strides = copying - dtype
     return Conversions(dtype, strides, layout, strides.time_us, alone_us(copying | layout).sum())
+
+
+def _between_dtypes(trace: Trace, copies: Records) -> Records:
+    def converts(index: int) -> bool:
+        types = trace.details.types(index) or []
+        return len(types) > 1 and types[0] != types[1]
+
+    return copies.where(trace.details.test(copies.indices, converts))
 
 
 def _table_copy_kernels_us(rows: Records, work: Records) -> float:

@@ -12,6 +12,7 @@ from tracelint.analysis.statistics import median
 from tracelint.analysis.steps import steps
 from tracelint.analysis.timeline import busy, runtime_calls
 from tracelint.model.profile import Profile, Record, Records, per_profile
+from tracelint.model.table import Table
 from tracelint.model.trace import Trace
 from tracelint.vocabulary import calls, keys, ops
 from tracelint.vocabulary.kinds import Kind
@@ -19,6 +20,8 @@ from tracelint.vocabulary.names import stable_name
 
 SPIKE_RATIO = 10.0
 LEAST_SPIKE_US = 1000.0
+# Time in a compiled region, outside its ops, that running it cannot explain.
+_COMPILING_US = 10_000.0
 
 
 class Spike(Struct, frozen=True):
@@ -52,7 +55,7 @@ def spikes(profile: Profile) -> list[Spike]:
     spans = compile_spans(profile)
     if not isinstance(profile, Trace):
         if not spans:
-            return []
+            return _slow_region_rows(profile)
         time = max(spans.longest().time_us, spans.self_us)  # Rows nest, so their totals do not add.
         return [Spike(spans.longest(), Intervals.none(), time, time)]
     regions = profile.select(Kind.OP, Kind.ANNOTATION).named(ops.COMPILED_REGION)
@@ -147,17 +150,16 @@ def _compile_spike(trace: Trace, event: Record, spans: Records, regions: Records
     args = event.fields.get("args")
     identity = _compile_id(args.get(keys.COMPILE_ID) if isinstance(args, dict) else None)
     identity = identity or _compile_id(region and region.name)
+    finished = regions.where(trace.ends[regions.indices] <= start)
     if identity:
-        again = identity[1] > 0
+        again = identity[1] > 0 or bool(finished.named(rf": {identity[0]}/"))
+    elif steps(trace).declared:
+        this_step = steps(trace).number_at(np.array([start]))
+        again = bool((steps(trace).number_at(trace.starts[finished.indices]) < this_step).any())
     else:
-        # Without ids, one finished region may just be an earlier function's first call.
-        finished = regions.where(trace.ends[regions.indices] <= start)
-        finished -= trace.inside(finished, regions)
-        if steps(trace).declared:
-            this_step = steps(trace).number_at(np.array([start]))
-            again = bool((steps(trace).number_at(trace.starts[finished.indices]) < this_step).any())
-        else:
-            again = len(finished) > 1
+        # Without ids, only more runs than compiles show that the first call is over.
+        compiles = Intervals.of(trace.at(frames[trace.ends[frames] <= start]))
+        again = len(finished) > max(1, len(compiles))
     frame = identity[0] if identity else None
     return replace(spike, frame=frame, is_recompile=again, region=region)
 
@@ -170,7 +172,10 @@ def _first_calls(trace: Trace, regions: Records) -> list[Spike]:
         identity, first = _compile_id(name), group.first()
         earlier = regions.where(trace.ends[regions.indices] <= trace.starts[first.index])
         same_frame = earlier.named(rf": {identity[0]}/") if identity else trace.at([])
-        others = times[1:] if len(group) > 1 else same_frame.times_us[1:]
+        others = times[1:]
+        if not len(others) and identity and identity[1] > 0:  # A new variant, called only once.
+            own = trace.at([first.index]).self_us
+            others = times - own if own > _COMPILING_US else same_frame.times_us
         if not len(others) or times[0] < max(LEAST_SPIKE_US, SPIKE_RATIO * median(others)):
             continue
         if not identity and times[0] < 3 * others.max():
@@ -188,6 +193,16 @@ def _first_calls(trace: Trace, regions: Records) -> list[Spike]:
             )
         )
     return found
+
+
+def _slow_region_rows(table: Profile) -> list[Spike]:
+    """A warm compiled region spends under a millisecond outside its ops."""
+    assert isinstance(table, Table)
+    rows = table.select(Kind.OP, Kind.ANNOTATION).named(ops.COMPILED_REGION)
+    least = max(_COMPILING_US * rows.count, 2 * (table.gpu_total_us or 0))
+    if not table.gpu_total_us or rows.self_us <= least:
+        return []
+    return [Spike(rows.longest(), Intervals.none(), rows.self_us, rows.self_us, usual_us=0.0)]
 
 
 def _capture_windows(trace: Trace) -> tuple[Records, Intervals]:

@@ -1,5 +1,6 @@
 """Fills, sorted by why each may be needless. `zeros` > `zero_` > `fill_` is one fill."""
 
+import re
 from enum import StrEnum
 
 import numpy as np
@@ -9,6 +10,7 @@ from tracelint.analysis.cold import steady
 from tracelint.analysis.intervals import Intervals
 from tracelint.analysis.kernel_time import alone_us, compute_kernels, kernel_gain
 from tracelint.analysis.ledger import Cause, ledger
+from tracelint.analysis.sites import main_op
 from tracelint.analysis.steps import step_of, steps
 from tracelint.model.profile import NONE, Indices, Mask, Profile, Records, distinct, per_profile
 from tracelint.model.table import Table
@@ -46,8 +48,12 @@ class Fills(Struct, frozen=True):
     recoverable_us: float | None
     idle_us: float = 0.0
     """The part of that which is the GPU waiting for their launches."""
-    by_library: bool = False
-    """Whether most are made inside other ops, and not by the user's own code."""
+
+    @property
+    def host_op(self) -> str | None:
+        """The op that makes most of them for itself, as `pad` does."""
+        op = main_op(self.ops)
+        return None if op is None or re.search(ops.FILL_OP, op) else op
 
 
 @per_profile
@@ -61,7 +67,7 @@ def needless_fills(profile: Profile) -> list[Fills]:
         return []
     work = profile.inside(steady(profile.select(*GPU_WORK)), every)
     owners = profile.enclosing(work.indices, outermost)
-    left = outermost - profile.at(owners[_flushes(profile, work) & (owners >= 0)])
+    left = outermost - _flushes(profile, work, owners)
     if profile.select(*GPU_WORK):  # Then a fill without GPU work is of some small CPU tensor.
         left = left.where(profile.at(owners[owners >= 0]).holds(left.indices))
     internal = profile.inside(
@@ -71,8 +77,7 @@ def needless_fills(profile: Profile) -> list[Fills]:
     for pattern, events in _by_pattern(profile, left, internal).items():
         if events:
             own_work = work.where(events.holds(owners))
-            by_library = 2 * len(events - internal) < len(events)
-            found.append(_priced(profile, pattern, events, own_work, by_library))
+            found.append(_priced(profile, pattern, events, own_work))
     return found
 
 
@@ -103,7 +108,8 @@ def _by_pattern(trace: Trace, every: Records, internal: Records) -> dict[Pattern
     numbers = step_of(trace, runs)
     if len(distinct(numbers[numbers >= 0])) < max(2, len(steps(trace)) / 2):
         runs = trace.at([])
-    claimed = replay | zero_grad | own.where(overwritten) | runs
+    runs -= trace.at(after[overwritten])
+    claimed = replay | zero_grad | own.where(overwritten) | trace.at(after[overwritten]) | runs
     return {
         Pattern.GRAPH_REPLAY: replay,
         Pattern.ZERO_GRAD: zero_grad,
@@ -170,36 +176,39 @@ def _target(trace: Trace, op: int) -> tuple[object, object] | None:
     return (shapes[0], types[0] if types else None) if shapes and shapes[0] else None
 
 
-def _flushes(trace: Trace, work: Records) -> Mask:
-    """A benchmarker's clearing of the L2 cache, between timed runs."""
-    flush = work.matching(kernels.INTEGER_FILL) & (work.times_us > _FLUSH_US)
-    callers = trace.enclosing(work.indices, trace.select(Kind.OP))
-    details = trace.details.ids[callers]
-    for detail in distinct(details[flush]).tolist():
-        same = flush & (details == detail)
-        match (trace.shapes(int(callers[same][0])) or [None])[0]:
+def _flushes(trace: Trace, work: Records, owners: Indices) -> Records:
+    """A benchmarker's clearing of the L2 cache between timed runs: `zero_` on a flat buffer."""
+
+    def may_be_scratch(op: int) -> bool:
+        match (trace.shapes(op) or [None])[0]:
             case None:
-                pass
-            case [int(size)] if size in kernels.L2_FLUSH_SIZES or size % _L2_UNIT == 0:
-                pass
-            case _:
-                flush &= ~same
-    return flush
+                return True
+            case [int(size)]:
+                return size in kernels.L2_FLUSH_SIZES or size % _L2_UNIT == 0
+        return False
+
+    large = work.matching(kernels.INTEGER_FILL) & (work.times_us > _FLUSH_US) & (owners >= 0)
+    flushes = trace.at(distinct(owners[large])).named(ops.IN_PLACE_FILL_OP)
+    flushes = flushes.where(trace.details.test(flushes.indices, may_be_scratch))
+    if not flushes:
+        return flushes
+    after = _neighbours(trace, flushes)[1]
+    copied_over = trace.name_matches(ops.COPY_OP, after)
+    copied_over[copied_over] = _same_shape(trace, flushes.indices[copied_over], after[copied_over])
+    return flushes.where(~copied_over)
 
 
-def _priced(
-    trace: Trace, pattern: Pattern, events: Records, work: Records, by_library: bool
-) -> Fills:
+def _priced(trace: Trace, pattern: Pattern, events: Records, work: Records) -> Fills:
     book = ledger(trace)
     if book is None:
-        return Fills(pattern, events, 0.0, events.time_us, events.time_us, by_library=by_library)
+        return Fills(pattern, events, 0.0, events.time_us, events.time_us)
     if pattern is Pattern.KERNELS:
         idle = 0.0
     else:
         optimizers = trace.select(Kind.ANNOTATION).named(ops.OPTIMIZER_STEP)
         idle = ((book.when[Cause.HOST] - Intervals.of(optimizers)) & Intervals.of(events)).total
     gain = (kernel_gain(trace, float(alone_us(work).sum())) or 0.0) + idle
-    return Fills(pattern, events, work.time_us, work.time_us + idle, gain, idle, by_library)
+    return Fills(pattern, events, work.time_us, work.time_us + idle, gain, idle)
 
 
 def _of_table(table: Table) -> list[Fills]:
@@ -212,4 +221,4 @@ def _of_table(table: Table) -> list[Fills]:
         return []
     working = [index for index in rows.indices.tolist() if table.rows[index].self_gpu_us]
     shown = table.at(working) or named - flushing
-    return [Fills(Pattern.KERNELS, shown, time, time, kernel_gain(table, time), by_library=True)]
+    return [Fills(Pattern.KERNELS, shown, time, time, kernel_gain(table, time))]

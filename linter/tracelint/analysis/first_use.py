@@ -1,5 +1,6 @@
 """What is slow only the first time, outside compiled code."""
 
+import re
 from collections.abc import Iterator
 from enum import Enum, auto
 
@@ -21,10 +22,13 @@ from tracelint.vocabulary.kinds import COUNTER_CATEGORY, Kind
 # No allocation or query takes this long on an idle GPU unless it starts something up.
 _START_UP_US = 100_000.0
 _LIBRARY_LOAD_US = 10_000.0
+# A warm launch takes under 20 us, so this mean shows that a few calls loaded their kernels.
+_COLD_LAUNCH_US = 500.0
 # Without shapes, a first call must also stand out from the slowest later one, or it may just be
 # the largest input.
 _OVER_SLOWEST = 3.0
 _WAITING_CALL = f"{calls.COPY_CALL}|{calls.SYNC}"
+_MAY_WAIT = f"{ops.SCALAR_READ_OP}|{ops.DATA_DEPENDENT_OP}|{ops.TRANSFER_OP}"
 
 
 class Cost(Enum):
@@ -117,6 +121,9 @@ def _slow_calls(trace: Trace) -> list[int]:
     groups = group_numbers(trace.name_ids[peers], purposes)
     firsts = _slow_firsts(trace, peers, groups, trace.times_us(peers), long, alone_counts=True)
     certain = (long.times_us > _START_UP_US) & _in_first_step(trace, long.indices)
+    recurring = trace.at(peers[~_in_first_step(trace, peers)])
+    recurring = recurring.where(recurring.times_us > _START_UP_US / SPIKE_RATIO)
+    certain &= ~_same_names(trace, long, recurring).holds(long.indices)
     certain |= long.matching(calls.SETUP_CALL)
     return sorted({entry.event for entry in firsts} | set(long.indices[certain].tolist()))
 
@@ -132,10 +139,16 @@ def _slow_ops(trace: Trace) -> tuple[list[_Slow], list[_Slow]]:
     """First calls that are slow in their own time, and ops that are slow with what they call."""
     every = trace.select(Kind.OP, Kind.ANNOTATION)
     long = every.where(every.times_us > LEAST_SPIKE_US)
-    long = _warm(trace, long.where(_in_first_step(trace, long.indices)))
+    launches = runtime_calls(trace).named(calls.KERNEL_LAUNCH).indices
+    launching = long.named(ops.ATEN).not_named(ops.TRANSFER_OP)
+    launching = launching.where(trace.at(trace.parents[launches]).holds(launching.indices))
+    launching = launching.where(trace.self_times_us(launching.indices) > _LIBRARY_LOAD_US)
+    long = _warm(trace, long.where(_in_first_step(trace, long.indices)) | launching)
+    if steps(trace).declared and not steps(trace).markers.named(ops.FIRST_STEP):
+        long = long.not_named(ops.DATA_LOADER)  # Its workers have started, and now lag.
     long = long.not_named(f"{ops.COMPILE_WRAPPER}|{ops.STEP}")
     if not trace.select(Kind.RUNTIME):  # Then a wait for the GPU shows as the op's own time.
-        long = long.not_named(f"{ops.SCALAR_READ_OP}|{ops.DATA_DEPENDENT_OP}|{ops.TRANSFER_OP}")
+        long = long.not_named(_MAY_WAIT)
     waiting = blocks(trace).intervals() | Intervals.of(runtime_calls(trace).named(calls.COPY_CALL))
     long = long.where((busy(trace) | waiting).under(long) < long.times_us / 2)
     peers = _same_names(trace, every, long).indices
@@ -145,10 +158,7 @@ def _slow_ops(trace: Trace) -> tuple[list[_Slow], list[_Slow]]:
     quiet = quiet.where(waiting.under(quiet) == 0) - trace.inside(quiet, quiet)
     whole = _slow_firsts(trace, peers, groups, trace.times_us(peers), quiet)
     # An op that only launches kernels needs no later call to show that this is not its usual time.
-    launches = runtime_calls(trace).named(calls.KERNEL_LAUNCH).indices
-    launching = long.named(ops.ATEN).not_named(ops.TRANSFER_OP)
-    launching = launching.where(trace.at(trace.parents[launches]).holds(launching.indices))
-    for event in launching.where(trace.self_times_us(launching.indices) > _LIBRARY_LOAD_US):
+    for event in launching.where(long.holds(launching.indices)):
         if (trace.name_ids[peers] == trace.name_ids[event.index]).sum() == 1:
             own.append(_Slow(event.index, 0.0))
     return own, whole
@@ -196,7 +206,10 @@ def _table_uses(table: Table) -> Iterator[FirstUse]:
     for record in table.select(Kind.RUNTIME).not_named(calls.SYNC):
         row = table.rows[record.index]
         if row.max_us is None:
-            slow = record.time_us / record.count > _START_UP_US / 2
+            is_launch = re.search(calls.KERNEL_LAUNCH, record.name)
+            slow = record.time_us / record.count > (
+                _COLD_LAUNCH_US if is_launch else _START_UP_US / 2
+            )
             time = record.time_us if slow else 0.0
         else:
             rest = (record.time_us - row.max_us) / max(1, record.count - 1)
@@ -208,6 +221,21 @@ def _table_uses(table: Table) -> Iterator[FirstUse]:
         gpu = table.gpu_total_us
         if time and not (can_wait and (gpu is None or time < 2 * gpu)):
             excess[record.index] = time
-    if excess:
-        total = sum(excess.values())
-        yield FirstUse(Cost.START_UP, table.at(list(excess)), Intervals.none(), total, total)
+    rows = table.at(list(excess))
+    launches = rows.named(calls.LAUNCH)
+    for cost, group in ((Cost.FIRST_LAUNCH, launches), (Cost.START_UP, rows - launches)):
+        if total := sum(excess[index] for index in group.indices.tolist()):
+            yield FirstUse(cost, group, Intervals.none(), total, total)
+    # Launching a kernel takes an op microseconds. Milliseconds are a library being loaded.
+    candidates = table.select(Kind.OP).named(ops.ATEN).not_named(_MAY_WAIT)
+    loading = table.at(
+        [
+            op.index
+            for op in candidates
+            if table.rows[op.index].self_gpu_us
+            and table.rows[op.index].self_us
+            > max(_LIBRARY_LOAD_US, LEAST_SPIKE_US * op.count, 2 * (table.gpu_total_us or 0))
+        ]
+    )
+    if loading:
+        yield FirstUse(Cost.FIRST_CALL, loading, Intervals.none(), loading.self_us, loading.self_us)

@@ -58,7 +58,7 @@ def slow_host(profile: Profile) -> SlowHost | None:
     book = ledger(profile)
     if book is None:
         return None
-    claimed = sum(optimizer.gpu_idle_us or 0.0 for optimizer in unfused_optimizers(profile))
+    claimed = sum(optimizer.gpu_idle_us for optimizer in unfused_optimizers(profile))
     claimed += sum(group.idle_us for group in needless_fills(profile))
     idle_us = max(0.0, book.idle_us[Cause.HOST] - claimed)
     if isinstance(profile, Trace):

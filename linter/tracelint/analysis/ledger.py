@@ -5,7 +5,7 @@ from enum import StrEnum
 import numpy as np
 from msgspec import Struct
 
-from tracelint.analysis.blocking import blocks
+from tracelint.analysis.blocking import PROMPT_US, blocks
 from tracelint.analysis.cold import cold_time, steady
 from tracelint.analysis.first_use import first_uses
 from tracelint.analysis.intervals import Intervals
@@ -32,7 +32,7 @@ class Cause(StrEnum):
     WAIT = "host-wait"
     HOST = "slow-host"
     UNKNOWN = "unknown"
-    """The profile has no host events."""
+    """The profile has no host events, or its totals leave this time unexplained."""
 
 
 class Ledger(Struct, frozen=True):
@@ -85,26 +85,41 @@ def _of_trace(trace: Trace, working: Intervals) -> Ledger:
     claim(Cause.ALLOCATOR, Intervals.of(on_launching_threads(trace, allocations(trace))))
     # No faster host would close these gaps, so a wait cannot claim them either.
     claim(Cause.QUEUED, queued_gaps(trace)[1])
-    by_wait, after_waits = _after_waits(trace, left)
+    by_wait, after_waits, after_frees = _after_waits(trace, left)
     claim(Cause.WAIT, after_waits)
+    when[Cause.ALLOCATOR] |= left & after_frees
+    left -= after_frees
     claim(Cause.HOST if trace.select(*HOST) else Cause.UNKNOWN, span(trace))
     when = {cause: when.get(cause, Intervals.none()) for cause in Cause}
     return Ledger({cause: intervals.total for cause, intervals in when.items()}, when, by_wait)
 
 
-def _after_waits(trace: Trace, idle: Intervals) -> tuple[Times, Intervals]:
+def _after_waits(trace: Trace, idle: Intervals) -> tuple[Times, Intervals, Intervals]:
     """A wait claims the idle time from its start to the next wait, up to the time that it blocked:
-    without it, the host would have been that far ahead."""
+    without it, the host would have been that far ahead. Freeing memory waits for the GPU too.
+
+    Gives each wait's claim, all of those claims, and those of the frees.
+    """
     waits = blocks(trace)
-    if not idle or not len(waits.calls):
-        return np.zeros(len(waits.calls)), Intervals.none()
+    if not idle:
+        return np.zeros(len(waits.calls)), Intervals.none(), Intervals.none()
     unknown = cold_time(trace) | missing(trace).when
     blocked = waits.ends - waits.starts - unknown.within(waits.starts, waits.ends)
     blocked[waits.trailing | missing(trace).waits.holds(waits.calls)] = 0
-    earlier = idle.before(waits.starts)
-    claims = np.clip(np.diff(earlier, append=idle.total), 0, np.maximum(blocked, 0))
-    ends = np.where(claims > 0, idle.instant_after(earlier + claims), waits.starts)
-    return claims, Intervals.union(waits.starts, ends)
+    frees = on_launching_threads(trace, allocations(trace)).named(calls.FREE)
+    frees = frees.where(busy(trace).under(frees) > PROMPT_US)
+    starts = np.concatenate([waits.starts, trace.starts[frees.indices]])
+    blocked = np.concatenate([np.maximum(blocked, 0), busy(trace).under(frees)])
+    order, earlier = np.argsort(starts, kind="stable"), idle.before(starts)
+    claims = np.zeros(len(starts))
+    claims[order] = np.clip(np.diff(earlier[order], append=idle.total), 0, blocked[order])
+    ends = np.where(claims > 0, idle.instant_after(earlier + claims), starts)
+    own, freeing = slice(len(waits.calls)), slice(len(waits.calls), None)
+    return (
+        claims[own],
+        Intervals.union(starts[own], ends[own]),
+        Intervals.union(starts[freeing], ends[freeing]),
+    )
 
 
 def _of_table(table: Table) -> Ledger:
@@ -124,5 +139,8 @@ def _of_table(table: Table) -> Ledger:
     cold_rows = table.at([row.index for use in first_uses(table) for row in use.events])
     claim(Cause.ALLOCATOR, (allocations(table) - cold_rows).time_us)
     by_wait = [claim(Cause.WAIT, wait.blocked_us) for wait in table_waits(table)]
-    claim(Cause.HOST, left)
+    # The host is not slow while it waits. Waiting that GPU time does not cover is unexplained.
+    syncs = table.select(Kind.RUNTIME).named(calls.SYNC) - cold_rows
+    claim(Cause.HOST, max(0.0, (totals.steady_us or 0.0) - syncs.time_us))
+    claim(Cause.UNKNOWN, left)
     return Ledger(idle_us, {}, np.array(by_wait))

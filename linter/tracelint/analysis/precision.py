@@ -1,6 +1,7 @@
 """Kernels by the number format that they work in."""
 
 import re
+from functools import partial
 
 import numpy as np
 
@@ -22,12 +23,8 @@ def fp64_kernels(profile: Profile) -> Records:
     if isinstance(profile, Trace) and profile.details.has_shapes:
         launches = profile.launches[work.indices]
         callers = np.where(launches >= 0, profile.parents[launches], launches)
-        details = np.where(callers >= 0, profile.details.ids[callers], 0)
-        examples = dict(zip(details.tolist(), callers.tolist(), strict=True))
-        takes = np.zeros(details.max(initial=0) + 1, bool)
-        for detail, caller in examples.items():
-            takes[detail] = detail > 0 and _takes_doubles(profile, caller)
-        found |= takes[details] & ~work.matching(kernels.NAMES_A_TYPE)
+        untyped = (callers >= 0) & ~work.matching(kernels.NAMES_A_TYPE)
+        found[untyped] |= profile.details.test(callers[untyped], partial(_takes_doubles, profile))
     return work.where(found)
 
 
@@ -39,7 +36,12 @@ def _takes_doubles(trace: Trace, op: int) -> bool:
 
 def fp32_math_kernels(profile: Profile) -> Records:
     """GEMM and convolution kernels on plain FP32 units, on a GPU that has tensor cores."""
-    work = compute_kernels(profile).named(kernels.FP32_MATH).not_named(kernels.TENSOR_CORE)
+    work = (
+        compute_kernels(profile)
+        .named(kernels.FP32_MATH)
+        .not_named(kernels.TENSOR_CORE)
+        .not_named(kernels.HALF_PRECISION)
+    )
     if work and _hardware_has(work, _TENSOR_CORES_FROM, kernels.TENSOR_CORE_HARDWARE):
         device = profile.device_of(work.longest().index)
         if not (device and re.search(kernels.NO_TENSOR_CORE_DEVICE, device.name or "")):

@@ -10,6 +10,7 @@ from tracelint.analysis.intervals import Intervals
 from tracelint.analysis.kernel_time import compute_kernels
 from tracelint.analysis.ledger import Cause, allocations, ledger, loader_batches
 from tracelint.analysis.steps import step_count, step_of
+from tracelint.analysis.steps import steps as trace_steps
 from tracelint.model.profile import Profile, Records, distinct, per_profile
 from tracelint.model.table import Table
 from tracelint.model.trace import Trace
@@ -18,6 +19,7 @@ from tracelint.vocabulary.kinds import Kind
 
 # A fused or foreach step has a handful of kernels, whatever the number of parameters.
 _LEAST_PER_STEP = 10
+_LEAST_CYCLES = 10
 
 
 class Loader(Struct, frozen=True):
@@ -39,7 +41,9 @@ class OptimizerSteps(Struct, frozen=True):
     name: str
     per_step: float
     """Kernels; in a table, calls of the update's ops."""
-    gpu_idle_us: float | None
+    gpu_idle_us: float
+    """What no earlier wait has claimed."""
+    all_idle_us: float
 
 
 def data_loaders(profile: Profile) -> list[Loader]:
@@ -66,19 +70,26 @@ def data_loaders(profile: Profile) -> list[Loader]:
 
 
 def allocator_churn(profile: Profile) -> Churn | None:
-    """Allocation calls that recur from step to step."""
+    """Allocation calls that recur from step to step, or without steps, again after each free."""
     found, book = allocations(profile), ledger(profile)
-    if isinstance(profile, Trace):
+    frees, steps = found.named(calls.FREE), step_count(profile) or 0
+    idle = book.idle_us[Cause.ALLOCATOR] if book else None
+    if not isinstance(profile, Trace):
+        # A table cannot place them, but PyTorch's cache frees nothing while it warms up.
+        pairs = min(frees.count, (found - frees).count) * (profile.dialect == "torch")
+        recurs = pairs >= (steps if steps > 1 else _LEAST_CYCLES)
+    elif steps > 1:
+        every, warm = trace_steps(profile), warm_steps(profile)
         numbers = step_of(profile, found)
-        warm = np.append(warm_steps(profile), False)[numbers]
-        found, steps = found.where(warm), len(distinct(numbers[warm]))
-        idle = (book.when[Cause.ALLOCATOR] & Intervals.of(found)).total if book else None
+        in_warm = np.append(warm, False)[numbers]
+        found, steps = found.where(in_warm), len(distinct(numbers[in_warm]))
+        during = Intervals.union(every.starts[warm], every.ends[warm])
+        idle = (book.when[Cause.ALLOCATOR] & during).total if book else None
+        recurs = steps > 1
     else:
-        # A table cannot place them, but a cache that is warming up frees nothing.
-        steps, frees = step_count(profile) or 0, found.named(calls.FREE)
-        steps *= min(frees.count, (found - frees).count) >= steps
-        idle = book.idle_us[Cause.ALLOCATOR] if book else None
-    if steps < 2:
+        freeing = frees.holds(found.indices[np.argsort(profile.starts[found.indices])])
+        recurs = int((freeing[:-1] & ~freeing[1:]).sum()) >= _LEAST_CYCLES
+    if not recurs:
         return None
     pinned = found.named(calls.PINNED_ALLOCATION).time_us > found.time_us / 2
     return Churn(found, steps, idle, pinned, bool(found.named(calls.FREE)))
@@ -101,16 +112,22 @@ def unfused_optimizers(profile: Profile) -> list[OptimizerSteps]:
             if _updates_one_by_one(group, single, work):
                 idle, left = left & Intervals.of(group), left - Intervals.of(group)
                 found.append(
-                    OptimizerSteps(group, _class(name), len(single) / len(group), idle.total)
+                    OptimizerSteps(
+                        group,
+                        _class(name),
+                        len(single) / len(group),
+                        idle.total,
+                        idle.total + book.when[Cause.WAIT].under(group).sum(),
+                    )
                 )
     else:
         updates = profile.select(Kind.OP).named(ops.ADAPTIVE_UPDATE_OP).count
         steps = profile.at([every.longest().index])
         if not multi_tensor and updates >= _LEAST_PER_STEP * steps.count:
-            idle_us = min(book.idle_us[Cause.HOST], steps.time_us - _gpu_us(steps))
+            idle_us = max(0.0, min(book.idle_us[Cause.HOST], steps.time_us - _gpu_us(steps)))
             found.append(
                 OptimizerSteps(
-                    steps, _class(steps.first().name), updates / steps.count, max(0, idle_us)
+                    steps, _class(steps.first().name), updates / steps.count, idle_us, idle_us
                 )
             )
     return found

@@ -48,11 +48,10 @@ def _copy_wait(table: Table, runtime: Records) -> TableWait | None:
     )
     if copies and not (down or up) and copies.count >= rows.count:
         return None  # Every call is accounted for by a copy on the device.
-    # Each blocking copy is followed by one stream sync. More syncs than that are the user's.
-    if rows:
-        syncs_belong = syncs.count <= rows.count
-    else:  # The copy calls were too quick to make the table's row limit.
-        syncs_belong = bool(callers) and callers.longest().time_us >= syncs.time_us / 2
+    # Each blocking copy is followed by one stream sync; many more than that are the user's. The
+    # op that holds the time tells too, even when the copy calls did not make the row limit.
+    in_an_op = bool(callers) and callers.longest().time_us >= (rows | syncs).time_us / 2
+    syncs_belong = in_an_op or syncs.count <= rows.count * 5 // 4
     if syncs_belong:
         rows |= syncs
     launches = runtime.named(calls.LAUNCH)
@@ -65,7 +64,9 @@ def _copy_wait(table: Table, runtime: Records) -> TableWait | None:
         return None
     op = _caller(callers, rows.time_us)
     reads_back = op and not table.at([op.index]).named(ops.TRANSFER_OP)
-    if reads_back or (down and not up):
+    if up.time_us > rows.time_us / 4 > down.time_us and not reads_back:
+        reason, moved = Reason.UPLOAD, up
+    elif reads_back or (down and not up):
         reason, moved = Reason.DOWNLOAD, down
     else:
         reason, moved = (Reason.UPLOAD, up) if up and not down else (Reason.COPY, down | up)

@@ -102,4 +102,5 @@ def _of_table(table: Table) -> Overview:
         busy_share=share,
         any_busy_share=share,
         gives_gains=table.totals_give_span,
+        settled=cold_us(table) <= (whole or 0.0) / 2,
     )

@@ -1,5 +1,6 @@
 """A profile in one line."""
 
+from tracelint.analysis.compilation import spikes
 from tracelint.analysis.ledger import Cause, ledger
 from tracelint.analysis.missing import unrecorded_launches
 from tracelint.analysis.totals import Overview, overview
@@ -27,6 +28,9 @@ def verdict(profile: Profile) -> str:
             return "No totals in this table, so shares and gains are unknown."
         return "Nothing was recorded."
     whole = duration(span) + (f" in {counted(totals.steps, 'step')}" if totals.steps else "")
+    recompiling = sum(spike.time_us for spike in spikes(profile) if spike.is_recompile)
+    if recompiling > span / 2:
+        return f"Mostly recompiling: {percent(recompiling, span)} of {duration(span)}."
     if totals.cold_us > span / 2:
         return (
             f"Mostly warm-up: {percent(totals.cold_us, span)} of {duration(span)} is one-time cost."
@@ -46,11 +50,7 @@ def verdict(profile: Profile) -> str:
     if totals.cold_us + totals.missing_us > span / 100:
         whole = f"{duration(totals.steady_us or 0)} of steady time"
     if totals.gpu_is_bottleneck:
-        work = profile.select(*GPU_WORK)
-        talking = work.named(kernels.COLLECTIVE).time_us > 0.6 * work.time_us
-        copying = profile.select(Kind.COPY).time_us > 0.6 * work.time_us
-        bound = "Communication" if talking else "Copy" if copying else "GPU"
-        return f"{bound}-bound: {busy} of {whole}."
+        return f"{_bound(profile)}-bound: {busy} of {whole}."
     book = ledger(profile)
     idle = {cause: book.idle_us[cause] for cause in _IDLE_BECAUSE} if book else {}
     cause = max(idle, key=lambda key: idle[key], default=None)
@@ -60,9 +60,19 @@ def verdict(profile: Profile) -> str:
     return f"{line}; idle {percent(idle[cause], totals.steady_us)} {_IDLE_BECAUSE[cause]}."
 
 
+def _bound(profile: Profile) -> str:
+    work = profile.select(*GPU_WORK)
+    most = 0.6 * max(work.time_us, overview(profile).gpu_busy_us or 0)
+    if work.named(kernels.COLLECTIVE).time_us > most:
+        return "Communication"
+    return "Copy" if profile.select(Kind.COPY).time_us > most else "GPU"
+
+
 def _without_share(profile: Profile, totals: Overview, whole: str) -> str:
     if totals.gpu_busy_us:
-        return f"{duration(totals.gpu_busy_us)} of GPU work; this report does not show idle time."
+        mostly = {"Communication": ", mostly communication", "Copy": ", mostly copies", "GPU": ""}
+        work = f"{duration(totals.gpu_busy_us)} of GPU work{mostly[_bound(profile)]}"
+        return f"{work}; idle time is not shown."
     if unrecorded_launches(profile) or profile.select(Kind.GPU_ANNOTATION):
         return f"Host side only: {whole}; the GPU's own work is not in this profile."
     return f"Host side only: {whole}, with no GPU events."

@@ -53,6 +53,8 @@ class Wait(Struct, frozen=True, kw_only=True):
     op: Record | None = None
     asked_for: bool = True
     """False where the caller asked not to wait, and pageable memory made it."""
+    guards_download: bool = False
+    """Whether this is the sync that an asynchronous download needs before its result is read."""
     when: Intervals | None = None
     parts: tuple[Part, ...] = ()
 
@@ -109,6 +111,7 @@ def together(several: Sequence[Wait]) -> Wait:
         trigger=first.trigger,
         op=first.op,
         asked_for=first.asked_for,
+        guards_download=any(wait.guards_download for wait in several),
         when=first.when,
         parts=tuple(Part(w.site, w.variant, w.count, w.blocked_us) for w in several),
     )
@@ -157,6 +160,7 @@ def _of_trace(trace: Trace) -> list[Wait]:
                 trigger=_trigger(op),
                 op=op,
                 asked_for=bool(blocked[own][every.synced[own]].sum() >= blocked[own].sum() / 2),
+                guards_download=bool(every.after_download[own].mean() > 0.5),
                 when=Intervals.union(every.starts[own], every.ends[own]),
             )
         )

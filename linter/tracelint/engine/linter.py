@@ -13,7 +13,7 @@ from tracelint.analysis.totals import overview
 from tracelint.analysis.verdict import verdict
 from tracelint.engine.checkout import Checkout
 from tracelint.engine.config import Config, ConfigKeys, find_config, load_config
-from tracelint.engine.globs import relative_path
+from tracelint.engine.globs import placed, relative_path
 from tracelint.engine.loading import load_rules
 from tracelint.engine.rule import Rule, options_of
 from tracelint.engine.suppression import is_suppressed
@@ -184,7 +184,7 @@ class Linters:
     def config_path(self, path: Path | None) -> Path | None:
         if self.settings.config or self.settings.isolated:
             return self.settings.config
-        nearest = self._nearest((self._folder / path).resolve().parent) if path else None
+        nearest = self._nearest(placed(self._folder / path).parent) if path else None
         return nearest or self._nearest(self._folder.resolve())
 
     def _nearest(self, folder: Path) -> Path | None:

@@ -1,14 +1,15 @@
 """Shapes and launch figures, which the decoder interns as JSON. Each is parsed on first use."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from tracelint.model.hardware import Device, LaunchShape, positive
-from tracelint.model.profile import Indices
+from tracelint.model.profile import NONE, Indices, Mask
 
 _OP_FIELDS, _KERNEL_FIELDS = 2, 6
 _WARP = 32
@@ -24,6 +25,15 @@ class Details:
     @cached_property
     def has_shapes(self) -> bool:
         return any(len(_parse(detail)) == _OP_FIELDS for detail in self._written)
+
+    def test(self, indices: Indices, holds: Callable[[int], bool]) -> Mask:
+        """`holds` for each event, asked of just one among those with the same details."""
+        ids = self.ids[indices]
+        examples = np.full(len(self._written), NONE)
+        examples[ids] = indices
+        verdicts = np.zeros(len(self._written), bool)
+        verdicts[examples >= 0] = [holds(index) for index in examples[examples >= 0].tolist()]
+        return verdicts[ids]
 
     def shapes(self, index: int) -> list[Any] | None:
         return self._op_field(index, 0)

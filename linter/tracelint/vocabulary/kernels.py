@@ -2,9 +2,11 @@
 
 import re
 
+# Inductor names a compute kernel after every op that it fused, collectives included.
 COLLECTIVE = (
-    r"(?i)nccl|rccl|msccl|oneccl|nvshmem|deep_?ep|\b(?:inter|intra)node(?:_ll)?::"
-    r"|all_?reduce|all_?gather|reduce_?scatter|all_?to_?all|cross_device_reduce"
+    r"(?i)^(?!triton_(?:poi|red|per|tem|for)_)(?s:.*?)(?:nccl|rccl|msccl|nvshmem|deep_?ep"
+    r"|\b(?:inter|intra)node(?:_ll)?::|cross_device_reduce"
+    r"|(?<![a-z])(?:all_?reduce|all_?gather|reduce_?scatter|all_?to_?all))"
 )
 ATTENTION = r"(?i)flash|fmha|attention|attn|sdpa|\bmha|_mla_"
 MATMUL = (
@@ -22,6 +24,7 @@ FP32_MATH = (
     r"sgemm|scudnn|ffma|f32f32_f32f32_f32|^Cijk_\w+?_S_?B_"
     r"|(?:[wd]grad\w*_engine\w*|gemmSN\w*|winograd\w+|conv2d_\w*kernel)<float"
 )
+HALF_PRECISION = r"(?i)half|fp16|bf16|bfloat|f16f16"
 TENSOR_CORE_HARDWARE = r"volta|turing|ampere|sm(?:[7-9]|1\d)\d|cutlass_(?:[7-9]|1\d)\d_"
 TF32_HARDWARE = r"ampere|sm(?:[89]|1\d)\d|cutlass_(?:[89]|1\d)\d_"
 NO_TENSOR_CORE_DEVICE = r"GTX|\bT(?:4|6|10|12)00\b|\bMX\d"

@@ -2,6 +2,7 @@
 
 ATEN = r"^aten::"
 STEP = r"^ProfilerStep[#*]"
+FIRST_STEP = r"^ProfilerStep#0$"
 DATA_LOADER = r"^enumerate\(DataLoader\)|^enumerate\(DataPipe\)"
 LOADER_WITH_WORKERS = r"MultiProcess"
 LOADER_WITHOUT_WORKERS = r"SingleProcess"
@@ -44,6 +45,8 @@ IN_PLACE_FILL_OP = _OP + r"(?:fill_|zero_)$"
 ZERO_OP = _OP + r"zero_$"
 COPY_OP = _OP + r"copy_$"
 CAST_OP = _OP + r"(?:to|_to_copy|type_as)$"
+CLONE_OP = _OP + r"clone$"
+RESHAPE_OP = _OP + r"(?:reshape|flatten)$"
 LAYOUT_OP = _OP + r"contiguous$"
 ALLOCATING_OP = _OP + r"(?:empty|empty_like|empty_strided|new_empty|resize_)$"
 VIEW_OP = _OP + (
