@@ -116,7 +116,7 @@ def _slow_calls(trace: Trace) -> list[int]:
     long = long.where(_in_first_step(trace, long.indices) | long.matching(calls.KERNEL_LAUNCH))
     peers = _same_names(trace, every, long).indices
     work, parents = launched_by(trace, peers), trace.parents[peers]
-    purpose = np.where(work >= 0, work, parents)
+    purpose = np.where(work >= 0, work, np.where(trace.kinds[parents] == Kind.OP, parents, NONE))
     purposes = np.where(purpose >= 0, trace.name_ids[purpose], NONE)
     groups = group_numbers(trace.name_ids[peers], purposes)
     firsts = _slow_firsts(trace, peers, groups, trace.times_us(peers), long, alone_counts=True)
