@@ -24,8 +24,11 @@ from tracelint.vocabulary import keys
 BLOCK_BYTES = 256 << 10
 LONGEST_PARSED = 1 << 20
 """Lark reads under 1 MB/s, so it is not given an event longer than this."""
-_AFTER_FAULT_BYTES = 16 << 10
+# A block that fails is decoded twice, so blocks are smaller where there are faults.
+_AFTER_FAULT_BYTES = 64 << 10
 _LOOKAHEAD = 4096
+_GAP_BYTES = 256
+"""The most white space between two events that a block is cut at."""
 
 _BOUNDARY = re.compile(rb'\}\s*,\s*(?=\{\s*")')
 _FILLER = re.compile(rb"[\s,}]*")
@@ -78,17 +81,20 @@ class Scanner:
         self._depth = depth
         self._most_bytes = self._block_bytes = block_bytes
         self._commas_due: int | None = 0
+        self._fault_ahead = False
 
     def run(self, stop: int | None = None, report: Callable[[int], None] | None = None) -> Scan:
         """Read to the array's end, or to the first event that starts at or after `stop`."""
         scan = self._scan
         while self._reach_event() and (stop is None or scan.position < stop):
-            size = self._block_bytes
-            if stop is not None:
-                size = min(size, stop + _LOOKAHEAD - scan.position)
-            window = self._text.read(scan.position, scan.position + size)
-            if not self._take_block(window, size if stop is None else stop - scan.position):
+            limit = min(
+                self._block_bytes, self._block_bytes if stop is None else stop - scan.position
+            )
+            at_fault, self._fault_ahead = self._fault_ahead, False
+            if at_fault or not self._take_block(limit):
+                self._fault_ahead = False
                 self._take_element()
+                self._block_bytes = min(self._block_bytes, _AFTER_FAULT_BYTES)
             if report:
                 report(scan.position)
         return scan
@@ -142,7 +148,9 @@ class Scanner:
         another = find_events(self._text, offset, mid_line=True)
         return another is None or another.array.start > offset + phase.start()
 
-    def _take_block(self, window: bytes, limit: int) -> bool:
+    def _take_block(self, limit: int) -> bool:
+        """Whole events, of at most `limit` bytes together. False if there is not even one."""
+        window = self._text.read(self._scan.position, self._scan.position + limit + _GAP_BYTES)
         limit = min(limit, _valid_length(window))
         while boundary := _last_boundary(window, limit):
             block = b"".join((b"[", memoryview(window)[: boundary.start() + 1], b"]"))
@@ -151,12 +159,11 @@ class Scanner:
             except _UNDECODABLE as problem:
                 fault = _error_offset(problem)
                 # An error at the very end means that the cut was inside an event.
-                sound = fault is not None and fault < boundary.start()
-                limit = (fault or 0) if sound else boundary.start() * 3 // 4
-                if sound:
-                    self._block_bytes = min(self._most_bytes, _AFTER_FAULT_BYTES // 2)
+                self._fault_ahead = fault is not None and fault < boundary.start()
+                limit = (fault or 0) if self._fault_ahead else boundary.start() * 3 // 4
                 continue
-            self._block_bytes = min(self._most_bytes, self._block_bytes * 2)
+            next_size = _AFTER_FAULT_BYTES if self._fault_ahead else self._block_bytes * 3 // 2 + 1
+            self._block_bytes = min(self._most_bytes, next_size)
             return True
         return False
 
@@ -262,7 +269,7 @@ def _last_boundary(window: bytes, limit: int) -> re.Match[bytes] | None:
     """The last place that looks like the end of an event and lies before `limit`."""
     reach = 1024
     while True:
-        near = _BOUNDARY.finditer(window, max(0, limit - reach), limit + _LOOKAHEAD // 16)
+        near = _BOUNDARY.finditer(window, max(0, limit - reach), limit + _GAP_BYTES)
         if found := [match for match in near if match.start() < limit]:
             return found[-1]
         if reach >= limit:

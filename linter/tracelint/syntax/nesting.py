@@ -9,12 +9,15 @@ from tracelint.source import limits
 
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _STRIDE = 1 << 20
+_SHORT = 4096
 # With bit 5 set, a square bracket becomes the curly one that faces the same way.
 _FOLD, _OPENER, _CLOSER = 0x20, ord("{"), ord("}")
 
 
 def may_nest_deeply(data: bytes, depth: int = 0) -> bool:
     """A fast bound, from bracket counts in every 64 bytes. It counts those in strings too."""
+    if len(data) < _SHORT:
+        return data.count(b"{") + data.count(b"[") + depth > limits.MAX_NESTING
     lowest = level = 0
     for start in range(0, len(data), _STRIDE):
         piece = np.frombuffer(data, np.uint8, min(_STRIDE, len(data) - start), start) | _FOLD
