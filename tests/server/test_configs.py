@@ -73,6 +73,7 @@ fix = "Copy less."
         editor.open("run.json", trace())
         (doubt,) = await editor.diagnostics("perf/mine.toml")
         assert "bytez" in doubt.message
+        assert doubt.message.count("run.json") == 1
         assert text_in(rule, doubt.range).startswith("match = ")
         editor.write("perf/mine.toml", rule.replace("bytez", "bytes"))
         assert (await editor.diagnostics("run.json"))[0].message.startswith("3 copies")

@@ -188,3 +188,16 @@ async def test_more_profiles_than_workers_can_all_be_hovered(tmp_path):
         assert await editor.hover(names[0], found.range.start) is None
         await until(lambda: editor.uri(names[0]) in editor.client.diagnostics)
         assert RULE in await editor.hover(names[0], found.range.start)
+
+
+async def test_findings_return_to_a_python_file_that_fits_again(tmp_path):
+    (tmp_path / "train.py").write_text(TRAIN.replace("def step", "def renamed"))
+    async with editing(tmp_path) as editor:
+        editor.open("run.json", trace())
+        assert "not at hand" in (await editor.diagnostics("run.json"))[0].message
+        editor.write("train.py", TRAIN)
+        assert (await editor.diagnostics("train.py"))[0].code == RULE
+        (tmp_path / "train.py").unlink()
+        assert await editor.cleared("train.py")
+        editor.write("train.py", TRAIN)
+        assert (await editor.diagnostics("train.py"))[0].code == RULE

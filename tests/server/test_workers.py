@@ -104,11 +104,13 @@ async def test_a_crashed_worker_or_a_bad_request_does_not_end_the_server(tmp_pat
 @pytest.mark.parametrize(("last", "status"), [("shutdown", 0), ("nothing", 1)])
 def test_malformed_messages_are_answered_and_the_exit_status_is_the_protocols(last, status):
     messages = [
+        {"id": 0, "method": "tracelint/lintFile", "params": {"uri": "file:///a.json"}},
         {"id": 1, "method": "initialize", "params": {"capabilities": {}}},
         "not JSON",
         {"id": 2, "method": "textDocument/hover", "params": {"position": "here"}},
         {"method": "textDocument/didOpen", "params": {}},
         {"id": 3, "method": last},
+        {"id": 4, "method": "unknown", "params": {}},
         {"method": "exit"},
     ]
     bodies = [m if isinstance(m, str) else json.dumps({"jsonrpc": "2.0", **m}) for m in messages]
@@ -119,6 +121,8 @@ def test_malformed_messages_are_answered_and_the_exit_status_is_the_protocols(la
     frames = done.stdout.decode().split("Content-Length")[1:]
     replies = {r["id"]: r for r in (json.loads(frame.partition("\r\n\r\n")[2]) for frame in frames)}
     assert replies[2]["error"]["code"] == types.ErrorCodes.InvalidParams
+    assert replies[0]["error"]["code"] == types.ErrorCodes.ServerNotInitialized
     assert 3 in replies
+    assert (replies[4]["error"]["code"] == types.ErrorCodes.InvalidRequest) == (last == "shutdown")
     assert done.returncode == status
     assert b"Traceback" not in done.stderr

@@ -31,6 +31,11 @@ class Checkout:
         self._listings: dict[Path, tuple[float, dict[str, list[Path]]]] = {}
         self._files: dict[Path, tuple[tuple[int, int], PythonFile]] = {}
 
+    @property
+    def files_read(self) -> list[Path]:
+        """Those that fitted no frame too: an edit may make them fit."""
+        return list(self._files)
+
     def source_of(
         self, profile: Profile, record: int | None, path: Path | None
     ) -> SourceLine | None:

@@ -1,6 +1,7 @@
 """The text of the files that the editor has open."""
 
 import asyncio
+import re
 import time
 from pathlib import Path
 
@@ -27,6 +28,7 @@ _STRIDE = 1 << 18
 def path_of(uri: str) -> Path | None:
     """As the linter knows the file, so that one file has one name."""
     try:
+        uri = re.sub(r"(?i)^file://localhost/", "file:///", uri)
         path = to_fs_path(uri) if uri.startswith("file:") else None
         return placed(Path(path)) if path else None
     except (OSError, RuntimeError, ValueError):

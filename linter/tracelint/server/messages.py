@@ -112,7 +112,7 @@ class Outcome(Struct, frozen=True):
     docs: dict[str, str] = {}
     """Markdown, by rule."""
     sources: Stamps = ()
-    """The Python files that the findings were placed in."""
+    """The Python files on which the findings' places depend."""
     held_back: tuple[Path, ...] = ()
 
 

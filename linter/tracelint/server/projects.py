@@ -85,15 +85,24 @@ class Projects:
 
 def _rule_files(config: Config) -> Stamps:
     tops = [config.root / path for path in config.keys.rule_paths]
-    files = [file for top in tops for file in _files_under(top) if file.suffix in (".py", ".toml")]
+    found = (file for top in tops for file in _files_under(top, follow_links=True))
+    files = [file for file in found if file.suffix in (".py", ".toml")]
     folders = [top for top in tops if os.path.isdir(top)]  # noqa: PTH112 - this one never raises
     return tuple((file, stamp(file)) for file in sorted([*folders, *files]))
 
 
-def _files_under(top: Path) -> Iterator[Path]:
+def _files_under(top: Path, follow_links: bool = False) -> Iterator[Path]:
     if stamp(top):
         yield top
+    seen: set[Path] = set()
     with suppress(ValueError):
-        for folder, inner, names in os.walk(top):
+        for folder, inner, names in os.walk(top, followlinks=follow_links):
+            if follow_links:
+                real = Path(os.path.realpath(folder))
+                # As the loader does, pass over a link that leads back up.
+                if real in seen or real in Path(os.path.realpath(top)).parents:
+                    inner.clear()
+                    continue
+                seen.add(real)
             inner[:] = [name for name in inner if name[0] != "." and name not in _NEVER_WALKED]
             yield from (Path(folder, name) for name in names)

@@ -4,7 +4,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from lsprotocol import types
-from pygls.exceptions import JsonRpcException, JsonRpcInvalidParams
+from pygls.exceptions import (
+    JsonRpcException,
+    JsonRpcInvalidParams,
+    JsonRpcInvalidRequest,
+    JsonRpcServerNotInitialized,
+)
 from pygls.protocol import LanguageServerProtocol, lsp_method
 
 
@@ -22,6 +27,19 @@ class Protocol(LanguageServerProtocol):
     @lsp_method(types.TEXT_DOCUMENT_DID_CLOSE)
     def lsp_text_document__did_close(self, params: object) -> Iterator[object]:
         yield self.fm.features[types.TEXT_DOCUMENT_DID_CLOSE], (params,), None
+
+    def handle_message(self, message: Any) -> None:
+        """pygls runs handlers before `initialize`, and after `shutdown` it answers nothing."""
+        method = getattr(message, "method", None)
+        problem: JsonRpcException | None = None
+        if self._shutdown:
+            problem = JsonRpcInvalidRequest("The server has been shut down.")
+        elif self._workspace is None and method != types.INITIALIZE:
+            problem = JsonRpcServerNotInitialized("The first request must be `initialize`.")
+        if problem is None or method in (None, types.EXIT):
+            super().handle_message(message)
+        elif (number := getattr(message, "id", None)) is not None:
+            self._send_response(number, error=problem.to_response_error())
 
     def structure_message(self, data: dict[str, Any]) -> Any:
         """pygls drops a request that it cannot read, and the client then waits for ever."""

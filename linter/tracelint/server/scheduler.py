@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tracelint.server.documents import Document, path_of
 from tracelint.server.messages import (
@@ -82,6 +83,7 @@ class Scheduler:
         self._meter = meter
         self._requested: set[str] = set()
         self._jobs: dict[Key, Job] = {}
+        self._sources: dict[Key, list[Path]] = {}
         self._foreground = Pool(_MODELS_KEPT)
         self._background = Pool(1)
         self._woken = (asyncio.Event(), asyncio.Event())
@@ -166,7 +168,7 @@ class Scheduler:
         return Projects(self.roots, buffers)
 
     async def _follow(self, named: bool) -> None:
-        woken = self._woken[named]
+        woken, took = self._woken[named], 0.0
         while True:
             woken.clear()
             began = time.monotonic()
@@ -174,7 +176,9 @@ class Scheduler:
                 await self._catch_up(named)
             except Exception:
                 logging.exception("Could not look for changed files")
-            pause = max(_POLL_SECONDS, (time.monotonic() - began) / _MOST_POLLING_SHARE)
+            # One slow look means imports or a busy moment. A large tree is slow every time.
+            before, took = took, time.monotonic() - began
+            pause = max(_POLL_SECONDS, min(before, took) / _MOST_POLLING_SHARE)
             with suppress(TimeoutError):
                 async with asyncio.timeout(pause):
                     await woken.wait()
@@ -212,6 +216,7 @@ class Scheduler:
     def _drop(self, key: Key) -> None:
         if job := self._jobs.pop(key, None):
             job.task.cancel()
+            self._sources.pop(key, None)
             self._foreground.release(key)
             self.on_drop(key)
 
@@ -223,7 +228,12 @@ class Scheduler:
             self._foreground.release(key)
             outcome = Outcome("not-a-profile")
         else:
+            # A Python file that has gone may come back, as when branches are switched.
+            sources = {file: stamp(file) for file in self._sources.get(key, ())}
             outcome = await self._in_worker(key, project, document)
+            sources.update(outcome.sources)
+            self._sources[key] = list(sources)
+            outcome = replace(outcome, sources=tuple(sources.items()))
         self._report(key, project, outcome)
         return outcome
 

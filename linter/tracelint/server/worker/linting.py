@@ -91,14 +91,13 @@ class Service:
             header = Place(model.range_at(profile.location))
             found += [notes.doubt_note(text, header, linter, request) for text in profile.warnings]
         self._model = model if request.keep else None
-        sources = {note.place.file for note in found if note.place.file and note.subject}
         return Outcome(
             result.status,
             tuple(found),
             errors,
             outline(model) if request.keep else (),
             {note.code: notes.rule_doc(linter, note.code) for note in found},
-            tuple((file, stamp(file)) for file in sources),
+            tuple((file, stamp(file)) for file in linter.checkout.files_read),
             tuple(linter.catalogue.held_back),
         )
 

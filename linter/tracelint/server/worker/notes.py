@@ -70,7 +70,9 @@ def doubt_note(doubt: str, header: Place, linter: Linter, request: Lint) -> Note
         named = re.match(rf"{re.escape(shown_path(loaded.path))}(?::(\d+))?: ", doubt)
         if named and loaded.origin == LOCAL:
             place = _line_place(loaded.path, int(named[1] or 1), None, request.counting)
-            message = printable(f"In {request.name}: {doubt[named.end() :]}")
+            problem = doubt[named.end() :]
+            where = "" if request.name in problem else f"In {request.name}: "
+            message = printable(where + problem)
             return Note(place, Severity.WARNING, ConfigError.code, message)
     return Note(header, Severity.WARNING, ConfigError.code, printable(doubt))
 
