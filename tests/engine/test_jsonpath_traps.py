@@ -96,6 +96,12 @@ def warnings_on(test, as_table=False):
         ("@.annotation == 'decod'", "Did you mean `decode`?"),
         ("@.cat == 'Kernel'", "as `kernel`"),
         ("@.op == 'item'", "as `aten::item`"),
+        ("@.name == 'aten::*'", "letter for letter"),
+        ("@.args.bytes == null", "`!@.args.bytes`"),
+        ("@.name.length > 5", "`@.name` has no `.length`"),
+        ("@.args.grid.x > 5", "`@.args.grid` has no `.x`"),
+        ("@.args.grid[1] * @.args.grid[3] > 5", "`@.args.grid` has no `[3]`"),
+        ("@.args.bytes[0] > 5", "`@.args.bytes` has no `[0]`"),
     ],
 )
 def test_warned_of_once(test, says):
@@ -126,6 +132,9 @@ def test_warned_of_in_a_table(test, says):
         "@.blocking == true && @.annotation == 'prefill' && @.op == 'aten::item'",
         "@.annotation != 'decode'",
         "@.dur > 99999999",
+        "@.args.grid[-1] > 99999999 || @.args.grid[*] > 99999999",
+        "@.annotation[5] == 'decode'",
+        "@.args.*.x == 'a' && @.dur < 0",
         "@.args.grid[0] * @.args.grid[1] * @.args.grid[2] < 108",
         "@.dur + @.self_us * 2 > 1 && (@.dur * 2) - 1 > -1",
         r"@.name == 'it\'s & a | b-1 and \\d'",

@@ -158,7 +158,8 @@ def test_entry_points_load_even_when_untrusted(install, target, names):
     ("target", "place"),
     [
         ("absent", "entry_points.txt:2"),
-        ("absent.inner", "entry_points.txt:1"),
+        ("absent.inner", "entry_points.txt:2"),
+        ("pack:__name__", "entry_points.txt:2: .* is not a subclass"),
         ("pack:Absent", "entry_points.txt:2"),
         ("pack", "one.py:2"),
         ("pack.one", "one.py:2"),
@@ -168,6 +169,40 @@ def test_a_broken_package_names_its_file_and_line(install, target, place):
     install(target, {"pack/__init__.py": "", "pack/one.py": "\n1 / 0"})
     with pytest.raises(ConfigError, match=place):
         team()
+
+
+@pytest.mark.parametrize("module", ["pack", "pack.offered"])
+def test_an_entry_point_offers_the_rules_that_it_imports(install, module):
+    imports = "from tracelint import GradedRule\nfrom pack._own import LongKernel"
+    files = {"pack/__init__.py": imports, "pack/offered.py": imports, "pack/_own.py": PYTHON_RULE}
+    install(module, files)
+    assert {n: (r.path.name, r.line) for n, r in team().items()} == {"long-kernel": ("_own.py", 8)}
+
+
+def test_an_entry_point_without_rules_is_warned_of(install):
+    install("pack", {"pack/__init__.py": ""})
+    [warning] = load_rules([], trusted=True).warnings
+    assert (warning.path.name, warning.line) == ("entry_points.txt", 2)
+    assert "holds none" in warning.problem
+
+
+def test_overlapping_entry_points_do_not_clash(install):
+    files = {"pack/__init__.py": "", "pack/in/a.toml": TOML_RULE, "pack/in/b.py": PYTHON_RULE}
+    install("pack\nmore = pack.in", files)
+    assert set(team()) == {"mine", "long-kernel"}
+
+
+@pytest.mark.parametrize(
+    "imports", ["\ufeffimport tracelint", "import os, tracelint", "import os; import tracelint"]
+)
+def test_any_import_of_tracelint_marks_a_rule_file(tmp_path, imports):
+    rule = "class A(tracelint.Rule):\n    name = 'a'\n    def check(self, profile): return []"
+    assert set(team(write(tmp_path, {"a.py": f"{imports}\n{rule}"}))) == {"a"}
+
+
+def test_a_script_that_only_quotes_an_import_is_refused(tmp_path):
+    with pytest.raises(ConfigError, match="does not import tracelint"):
+        team(write(tmp_path, {"train.py": '"""\nimport tracelint\n"""'}))
 
 
 def test_built_in_rules_alone_import_nothing_for_teams():

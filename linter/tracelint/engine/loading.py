@@ -17,8 +17,10 @@ from tracelint.engine.rule import Rule
 from tracelint.engine.rule_modules import (
     blamed_on,
     forget_local_modules,
+    imports_tracelint,
     line_in,
     refuse_malformed,
+    rules_exported_by,
     rules_in,
     run_file,
 )
@@ -86,36 +88,45 @@ class _Loader:
         self._toml_rules: list[Any] = []
 
     def add_plugin(self, plugin: Plugin) -> None:
-        def lacking(what: str) -> ConfigError:
-            problem = f"the package {plugin.distribution} offers rules in `{what}`, which it lacks."
+        def mistake(which: str) -> ConfigError:
+            what = ":".join(filter(None, [plugin.module, plugin.attribute]))
+            problem = f"the package {plugin.distribution} offers rules in `{what}`, which {which}."
             return ConfigError(problem, plugin.declared_in, plugin.line)
 
         with blamed_on(plugin.declared_in):
-            spec = find_spec(plugin.module)
+            spec = find_spec(plugin.module.partition(".")[0]) and find_spec(plugin.module)
         if spec is None:
-            raise lacking(plugin.module)
+            raise mistake("it lacks")
         path = Path(spec.origin) if spec.origin else plugin.declared_in
         with blamed_on(path):
             module = importlib.import_module(plugin.module)
         if plugin.attribute is None:
-            self.add_module(module, plugin.distribution)
+            exported = rules_exported_by(module)
+            for each, home in exported.items():
+                self._add(each, plugin.distribution, home)
+            if not self.add_module(module, plugin.distribution) and not exported:
+                self.catalogue.warnings.append(mistake("holds none"))
             return
         rule = getattr(module, plugin.attribute, None)
         if not (isinstance(rule, type) and issubclass(rule, Rule)):
-            raise lacking(f"{plugin.module}:{plugin.attribute}")
+            raise mistake("it lacks" if rule is None else "is not a subclass of `Rule`")
         self._add(rule, plugin.distribution, path)
 
-    def add_module(self, module: ModuleType, origin: str) -> None:
-        """A module's rules; for a package, also those of every rule file in it."""
-        self._add_defined(module, origin)
+    def add_module(self, module: ModuleType, origin: str) -> bool:
+        """A module's rules, and a package's rule files. False if there are none."""
+        found = self._add_defined(module, origin)
         for folder in map(Path, getattr(module, "__path__", ())):
             for path in rule_files(folder):
                 if path.suffix == ".toml":
-                    self._add_toml(path, origin)
+                    # Two entry points may lead to one file.
+                    if all(other.path != path for other in self.catalogue.rules.values()):
+                        self._add_toml(path, origin)
+                    found = True
                     continue
                 name = ".".join([module.__name__, *path.relative_to(folder).with_suffix("").parts])
                 with blamed_on(path):
-                    self._add_defined(importlib.import_module(name), origin)
+                    found |= self._add_defined(importlib.import_module(name), origin)
+        return found
 
     def add_local(self, paths: Sequence[Path], trusted: bool) -> None:
         files: dict[Path, None] = {}
@@ -178,9 +189,6 @@ def _is_source_of(local: LoadedRule, installed: LoadedRule) -> bool:
 def _refuse_stranger(file: Path) -> None:
     if file.suffix != ".py":
         raise ConfigError("is not a rule file, which ends in .toml or .py.", file)
-    with blamed_on(file):
-        code = file.read_bytes()
-        compile(code, str(file), "exec", dont_inherit=True)
-    if not re.search(rb"(?m)^\s*(?:from|import)\s+(?:tracelint\b|\.)", code):
+    if not imports_tracelint(file):
         problem = "does not import tracelint, so it is no rule and was not run."
         raise ConfigError(f"{problem} Move it, or start its name with `_`.", file, 1)

@@ -1,5 +1,6 @@
 """Runs Python rule files, and finds the rules in them."""
 
+import ast
 import hashlib
 import re
 import sys
@@ -22,6 +23,20 @@ _LOCAL = "_tracelint_local_"
 def forget_local_modules() -> None:
     for name in [name for name in list(sys.modules) if name.startswith(_LOCAL)]:
         del sys.modules[name]
+
+
+def imports_tracelint(path: Path) -> bool:
+    """Or a file beside it, which may. Nothing is run."""
+    with blamed_on(path):
+        tree = ast.parse(path.read_bytes(), str(path))
+        compile(tree, str(path), "exec", dont_inherit=True)
+    packages = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            packages |= {alias.name.partition(".")[0] for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            packages.add("." if node.level else (node.module or "").partition(".")[0])
+    return not packages.isdisjoint(("tracelint", "."))
 
 
 def run_file(path: Path) -> ModuleType:
@@ -80,6 +95,17 @@ def rules_in(module: ModuleType) -> list[type[Rule]]:
         for rule in defined
         if "name" in vars(rule) or not (rule.__name__.startswith("_") or rule.__subclasses__())
     ]
+
+
+def rules_exported_by(module: ModuleType) -> dict[type[Rule], Path]:
+    """The named rules that it imports from elsewhere in its own package, each with its file."""
+    package = module.__name__.partition(".")[0]
+    return {
+        value: Path(sys.modules[value.__module__].__file__ or "")
+        for value in vars(module).values()
+        if isinstance(value, type) and issubclass(value, Rule) and "name" in vars(value)
+        if value.__module__ != module.__name__ and value.__module__.partition(".")[0] == package
+    }
 
 
 def refuse_malformed(rule: type[Rule], path: Path) -> None:

@@ -18,6 +18,7 @@ from tracelint.engine.jsonpath.fields import (
     usual_keys,
 )
 from tracelint.engine.jsonpath.matching import Matcher
+from tracelint.engine.jsonpath.nodes import inner_paths
 from tracelint.engine.jsonpath.traps import TYPE_NAMES, json_type
 from tracelint.engine.jsonpath.views import View
 from tracelint.engine.toml_files import did_you_mean
@@ -40,6 +41,8 @@ def doubts_about(query: Query, matcher: Matcher) -> Iterator[Remark]:
         if term in tried or view.collection == "rows" or not len(matches):
             problems += [absence_of(key, view, indices) for key in term.keys]
             problems.append(_wrong_type(term, view, indices))
+            problems.append(_null_for_absent(term, view, indices))
+            problems += _missing_inner_keys(term, view, indices)
         if not tested_for.issuperset(term.keys):
             problems.append(_matched_by_absence(term, view, matches))
         if (problem := next(filter(None, problems), None)) and problem not in said:
@@ -68,8 +71,7 @@ def _wrong_type(term: Term, view: View, indices: Indices) -> str | None:
         return None
     if view.collection == "events" and term.key == ("dur",):
         return None
-    values = view.column(term.key, indices).coded().compacted().values
-    found = [json_type(value) for value in values if value is not ABSENT]
+    found = [json_type(value) for value in _values(term.key, view, indices)]
     if not found or wanted in found:
         return None
     field, held = spelt(term.key), TYPE_NAMES.get(found[0], "an object or null")
@@ -79,6 +81,45 @@ def _wrong_type(term: Term, view: View, indices: Indices) -> str | None:
     elif view.collection == "rows" and wanted is float:
         hint = " Cells are as printed; `@.time_us`, `@.self_us` and `@.calls` are numbers."
     return f"in {view.profile.source.name}, `{field}` is {held} and not {TYPE_NAMES[wanted]}.{hint}"
+
+
+def _null_for_absent(term: Term, view: View, indices: Indices) -> str | None:
+    if not term.key or term.operator != "==" or term.value is not None:
+        return None
+    if view.column(term.key, indices).present().all() or None in _values(term.key, view, indices):
+        return None
+    field, name = spelt(term.key), view.profile.source.name
+    return f"in {name}, `{field}` is never null. `!{field}` tests that it is absent."
+
+
+def _missing_inner_keys(term: Term, view: View, indices: Indices) -> Iterator[str]:
+    for key, inner in inner_paths(term.expression.target):
+        # Labels and shapes are rightly of any length.
+        if is_derived(key, view.collection) and not any(isinstance(step, str) for step in inner):
+            continue
+        values = _values(key, view, indices)
+        if values and not any(_reaches(value, inner) for value in values):
+            path = "".join(f"[{s}]" if isinstance(s, int) else spelt((s,))[1:] for s in inner)
+            yield (
+                f"in {view.profile.source.name}, `{spelt(key)}` has no `{path}`. "
+                f"One of its values is `{short_name(repr(values[0]))}`."
+            )
+
+
+def _reaches(value: object, inner: list[str | int]) -> bool:
+    if not inner:
+        return True
+    step, *rest = inner
+    if isinstance(step, str):
+        return isinstance(value, dict) and step in value and _reaches(value[step], rest)
+    held = value if isinstance(value, list | str) else []
+    return -len(held) <= step < len(held) and _reaches(held[step], rest)
+
+
+def _values(key: Key, view: View, indices: Indices) -> list[object]:
+    """Each once."""
+    values = view.column(key, indices).coded().compacted().values
+    return [value for value in values if value is not ABSENT]
 
 
 def _matched_by_absence(term: Term, view: View, matches: Indices) -> str | None:
@@ -120,4 +161,7 @@ def _unknown_value(term: Term, view: View) -> str | None:
             return f"{profile.source.name} spells `{value}` as `{other}`."
         if value in other and value == short_name(other):
             return f"in {profile.source.name}, `{value}` is only part of a name. Use `=~`."
+        if value.endswith("*") and other.startswith(value[:-1]):
+            missed = f"`{short_name(other)}` in {profile.source.name}"
+            return f"`==` takes `{value}` letter for letter, so it misses {missed}. Use `=~`."
     return None

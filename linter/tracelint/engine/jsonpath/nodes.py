@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from jsonpath_ng import Child, Descendants, Fields, JSONPath, This, Where
+from jsonpath_ng import Child, Descendants, Fields, Index, JSONPath, This, Where
 from jsonpath_ng.ext.arithmetic import Operation
 
 from tracelint.engine.jsonpath.fields import ARGS, Key
@@ -27,6 +27,22 @@ def plain_key(node: Any) -> Key | None:
 def keys_read(node: Any) -> Iterator[Key]:
     for chain in chains_of(node):
         yield _leading_key(chain[1:])
+
+
+def inner_paths(node: Any) -> Iterator[tuple[Key, list[str | int]]]:
+    """Each field that is reached into, with the plain keys and positions that follow it."""
+    for chain in chains_of(node):
+        key = _leading_key(chain[1:])
+        inner: list[str | int] = []
+        for step in chain[1 + len(key) :]:
+            if isinstance(step, Index) and len(step.indices) == 1:
+                inner.append(step.indices[0])
+            elif (name := name_of(step)) and name != "*":
+                inner.append(name)
+            else:
+                break
+        if key and inner and "*" not in key:
+            yield key, inner
 
 
 def chains_of(node: Any) -> Iterator[list[Any]]:
