@@ -201,3 +201,13 @@ async def test_findings_return_to_a_python_file_that_fits_again(tmp_path):
         assert await editor.cleared("train.py")
         editor.write("train.py", TRAIN)
         assert (await editor.diagnostics("train.py"))[0].code == RULE
+
+
+async def test_an_lfs_pointer_for_a_profile_does_not_look_clean(tmp_path):
+    pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n"
+    async with editing(tmp_path) as editor:
+        for name in ("data/labels.json", "rank0.pt.trace.json"):
+            editor.open(name, pointer)
+        assert "git lfs pull" in (await editor.diagnostics("rank0.pt.trace.json"))[0].message
+        await editor.outline("data/labels.json")
+        assert editor.uri("data/labels.json") not in editor.client.diagnostics

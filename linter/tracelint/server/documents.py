@@ -20,6 +20,7 @@ _MARKERS = (
     *columns.TORCH_MARKERS,
     *columns.NVIDIA_MARKERS,
     *wrappers.MARKERS,
+    b"version https://git-lfs",  # Where it stands for a profile, that must not look clean.
 )
 _REACH = max(map(len, _MARKERS))
 _STRIDE = 1 << 18
