@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -84,16 +85,19 @@ def test_a_mistake_is_named_with_its_line(lint, config, said):
     assert f"tracelint.toml:{said}" in done.stderr
 
 
-def test_a_crashed_rule_is_reported_and_the_rest_still_run(lint, tmp_path):
+@pytest.mark.parametrize(
+    ("body", "said"), [("yield 1 / 0", "6: ZeroDivisionError"), ("yield 1", r"\d: TypeError")]
+)
+def test_a_crashed_rule_is_reported_and_the_rest_still_run(lint, tmp_path, body, said):
     (tmp_path / "boom.py").write_text(
         "from tracelint import Rule\n"
         "class Boom(Rule):\n"
         '    "Crashes."\n'
         '    name = "boom"\n'
         "    def check(self, profile):\n"
-        "        yield 1 / 0\n"
+        f"        {body}\n"
     )
     done, finding = lint('rule-paths = ["boom.py"]')
     (error,) = json.loads(done.stdout)["files"][0]["errors"]
     assert (done.returncode, error["rule"], finding["count"]) == (2, "boom", 3)
-    assert "boom.py:6: ZeroDivisionError" in error["message"]
+    assert re.search(f"boom.py:{said}", error["message"])

@@ -3,6 +3,7 @@
 import json
 from decimal import Decimal
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -89,6 +90,19 @@ def test_an_element_of_an_unexpected_type_is_a_record_and_no_damage(odd):
     for events in ([event("a", 1, 1), odd, event("b", 2, 1)], [event("a", 1, 1), odd, odd]):
         trace = read(document(events))
         assert (len(trace), trace.damage) == (3, [])
+
+
+@pytest.mark.parametrize("odd", [{}, 1])
+def test_a_run_of_odd_elements_is_read_in_blocks(odd):
+    source = open_bytes(document([event("a", 1, 1), *[odd] * 50_000]), "t")
+    parsed = parse_trace(source, find_events(source.text))
+    assert (parsed.columns.length, parsed.damage) == (50_001, [])
+    assert len(list(parsed.events.blocks_of(np.arange(50_001)))) < 50
+
+
+def test_a_huge_name_or_shape_is_bounded():
+    trace = read(document([event("n" * 10**6, 1, 1, **{"Input Dims": [[1]] * 10**5})]))
+    assert (len(trace.names[0]), trace.shapes(0)) == (65_536, None)
 
 
 def test_epoch_times_keep_their_nanoseconds():

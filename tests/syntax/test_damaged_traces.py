@@ -165,6 +165,11 @@ def test_nesting_is_refused_just_past_the_limit(fault):
             read(nested(levels))
 
 
+def test_deep_nesting_in_place_of_the_events_is_named():
+    with pytest.raises(OverLimit, match="200"):
+        read(b'{"traceEvents": [%b]}' % (b"[" * 5000 + b"]" * 5000))
+
+
 def test_brackets_in_a_string_are_not_nesting():
     assert len(read(around(name=b"[{" * 500))) == 3
 

@@ -48,6 +48,7 @@ _REASONS = {
     Evidence.STACKS: "no stacks: record with with_stack=True",
     Evidence.LAUNCH_SHAPES: "no occupancy figures: use a trace from an NVIDIA GPU, or ncu",
 }
+_LONGEST_SAMPLE = 1 << 20
 _DEVICE_SIDE = Evidence.GPU_WORK | Evidence.GPU_SHARE | Evidence.LAUNCH_SHAPES
 
 
@@ -103,7 +104,8 @@ def _has_launch_shapes(profile: Profile) -> bool:
 def _has_call_stacks(trace: Trace) -> bool:
     ops = trace.select(Kind.OP).indices
     for index in ops[np.linspace(0, len(ops) - 1, min(3, len(ops))).astype(int)].tolist():
-        args = trace.fields(index).get("args")
+        start, end = trace.events.span(index)
+        args = trace.fields(index).get("args") if end - start < _LONGEST_SAMPLE else None
         if isinstance(args, dict) and args.get(keys.CALL_STACK):
             return True
     return False

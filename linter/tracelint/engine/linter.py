@@ -106,11 +106,12 @@ class Linter:
         )
 
     def _crash(self, rule: Rule, crash: BaseException, profile: Profile) -> Problem:
-        file = self.catalogue.rules[rule.name].path
+        loaded = self.catalogue.rules[rule.name]
+        file = loaded.path
         lines = [
             f.lineno for f in traceback.extract_tb(crash.__traceback__) if f.filename == str(file)
         ]
-        place = f"{shown_path(file)}:{lines[-1]}" if lines else shown_path(file)
+        place = f"{shown_path(file)}:{lines[-1] if lines else loaded.line}"
         return Problem(
             "rule-crashed",
             f"The rule {rule.name} crashed on {profile.source.name}, at {place}: "

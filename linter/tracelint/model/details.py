@@ -13,6 +13,8 @@ from tracelint.model.profile import NONE, Indices, Mask
 
 _OP_FIELDS, _KERNEL_FIELDS = 2, 6
 _WARP = 32
+# As Python objects, JSON takes up to thirty times its size.
+_LONGEST = 1 << 20
 
 
 class Details:
@@ -74,7 +76,7 @@ class Details:
 
 def _parse(text: bytes) -> list[Any]:
     try:
-        return msgspec.json.decode(text) or []
+        return (len(text) <= _LONGEST and msgspec.json.decode(text)) or []
     except msgspec.DecodeError:  # A number that no Python type will hold.
         return []
 

@@ -20,6 +20,8 @@ from tracelint.vocabulary.kinds import GPU_WORK, Kind
 
 Kinds = NDArray[np.uint8]
 _LONGEST_US = 1e14
+# Templated kernels reach some thousands. Dozens of patterns are tried on every name.
+_LONGEST_NAME = 1 << 16
 
 
 def read_traces(
@@ -40,7 +42,7 @@ def read_traces(
 def _normalised(parsed: ParsedTrace) -> EventColumns:
     columns = parsed.columns
     tracks: list[Track] = columns.values("track")
-    names: list[str] = columns.values("name")
+    names: list[str] = [name[:_LONGEST_NAME] for name in columns.values("name")]
     track_ids, name_ids = columns.take("track"), columns.take("name")
     kinds = _kinds(tracks, track_ids, names, name_ids)
     starts, ends, timed = _times(columns, kinds != Kind.OTHER)

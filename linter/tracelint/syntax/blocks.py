@@ -30,7 +30,8 @@ _LOOKAHEAD = 4096
 _GAP_BYTES = 256
 """The most white space between two events that a block is cut at."""
 
-_BOUNDARY = re.compile(rb'\}\s*,\s*(?=\{\s*")')
+_BOUNDARY = re.compile(rb'\}\s*,\s*(?=\{\s*["}])')
+_ANY_COMMA = re.compile(rb"[^\s,]\s*,")
 _FILLER = re.compile(rb"[\s,}]*")
 _KNOWN_KEY = b"|".join(key.encode() for key in keys.EVENT_KEYS)
 EVENT_START = re.compile(rb'(?<![:{\s])\s*(\{)\s*"(?:' + _KNOWN_KEY + rb')"\s*:')
@@ -267,9 +268,9 @@ def _match_end(pattern: re.Pattern[bytes], data: bytes) -> int:
 
 def _last_boundary(window: bytes, limit: int) -> re.Match[bytes] | None:
     """The last place that looks like the end of an event and lies before `limit`."""
-    reach = 1024
+    pattern, reach = _BOUNDARY if window.startswith(b"{") else _ANY_COMMA, 1024
     while True:
-        near = _BOUNDARY.finditer(window, max(0, limit - reach), limit + _GAP_BYTES)
+        near = pattern.finditer(window, max(0, limit - reach), limit + _GAP_BYTES)
         if found := [match for match in near if match.start() < limit]:
             return found[-1]
         if reach >= limit:

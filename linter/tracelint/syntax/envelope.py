@@ -12,11 +12,13 @@ from tracelint.vocabulary import keys
 
 _SNIFF = 1 << 16
 _MOST_CANDIDATES = 32
+# No metadata that is used is this long, and as Python objects it takes many times its size.
+_LONGEST_VALUE = 8 << 20
 _EVENTS_KEY = b'"' + keys.EVENTS.encode() + b'"'
 _KEYED_ARRAY = re.compile(_EVENTS_KEY + rb"\s*:\s*\[")
 _LINE_START = rb"(?:^|(?<=\r))[ \t]*"
 _PHASE = re.compile(rb'"ph"\s*:\s*"[A-Za-z]"')
-_EVENT_OR_END = re.compile(rb"\s*(?:[{\]]|\Z)")
+_EVENT_OR_END = re.compile(rb"\s*(?:[{\[\]]|\Z)")
 
 
 class Opening(msgspec.Struct, frozen=True):
@@ -67,7 +69,8 @@ def decode_object(data: bytes) -> dict[str, Any] | None:
 
     refuse_deep_nesting(data)
     try:
-        return msgspec.json.decode(data, type=dict[str, Any])
+        members = msgspec.json.decode(data, type=dict[str, msgspec.Raw]).items()
+        return {key: msgspec.json.decode(raw) for key, raw in members if len(raw) <= _LONGEST_VALUE}
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return None
 
