@@ -65,6 +65,8 @@ def test_it_holds_when_generated_names_change(project):
 def test_it_covers_only_its_files(project):
     project.accept(syncing())
     assert project.again(syncing(), name="traces/eval.json") == 1
+    assert "no `files` glob in it covers `traces/eval.json`" in project.err
+    assert (project.again(clean(), name="traces/eval.json"), project.err) == (0, "")
 
 
 def test_a_new_cause_fails(project):

@@ -60,6 +60,11 @@ def stale_notes(
                 f"{shown_path(path)} has {counted(len(stale), 'stale entry', 'stale entries')}, "
                 f"not found in the files checked: {names}. --write-baseline drops what is stale."
             )
+        if missed := [code(checked.file.path) for checked in files if baseline.misses(checked)]:
+            yield (
+                f"{shown_path(path)} lists some of the same findings for other files, but no "
+                f"`files` glob in it covers {listed(missed)}. For the same job, edit the glob."
+            )
 
 
 def unused_suppression_notes(run: Sequence[Checked]) -> Iterator[str]:

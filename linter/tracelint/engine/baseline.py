@@ -52,6 +52,13 @@ class Baseline(Struct, frozen=True):
                 for finding in profile.findings
             ]
 
+    def misses(self, checked: Checked) -> bool:
+        """Whether no glob covers a file whose causes are listed, as after a change of name."""
+        causes = {cause.fingerprint for cause in checked.causes()}
+        return not self.entries_for(checked.path) and any(
+            entry.fingerprint in causes for entry in self.entries
+        )
+
     def stale(self, run: Sequence[Checked], unread: Sequence[Path | None]) -> list[Entry]:
         """Entries whose rule ran on one of their files, and whose cause is in none of them."""
         judged: set[Entry] = set()
