@@ -142,6 +142,16 @@ def test_a_closed_pipe_ends_the_run_quietly(bad, arguments):
     assert (done.returncode, done.stderr) == (int(arguments[0] == "check"), b"")
 
 
+def test_closed_streams_leave_the_exit_status_as_it_is(bad, tmp_path):
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-m", "tracelint", bad]
+    noting = [*command, "--write-baseline", tmp_path / "known.json"]
+    assert subprocess.run(noting, stdout=writing, stderr=writing).returncode == 0
+    os.close(writing)
+    assert subprocess.run(["sh", "-c", '"$@" >&- 2>&-', "sh", *noting]).returncode == 0
+
+
 def test_ranks_share_a_finding_and_one_line_of_totals(check, tmp_path):
     for rank in range(3):
         record(tmp_path / f"job/rank{rank}.json.gz", syncing(host_ms=1 + rank / 10))

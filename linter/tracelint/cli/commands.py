@@ -41,8 +41,11 @@ def tracelint() -> None:
 
 def run(arguments: list[str]) -> int:
     """A command returns its exit status, or raises a TracelintError."""
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        if stream is None:  # Closed, as by `>&-`.
+            setattr(sys, name, io.StringIO())
+        elif isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     if arguments and arguments[0] not in (*_COMMANDS, *_OWN_FLAGS):
         arguments = ["check", *arguments]

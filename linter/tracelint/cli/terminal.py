@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 from tracelint.report.styled import Line, plain, printable
 from tracelint.source.errors import TracelintError
@@ -42,7 +42,7 @@ def print_lines(lines: Iterable[Line], output: Path | None = None) -> None:
         for line in lines
         for text, style in (*line, ("\n", ""))
     ]
-    with _pipe_may_close():
+    with _pipe_may_close(sys.stdout):
         console.print(Segments(segments), crop=False, end="")
 
 
@@ -51,7 +51,7 @@ def print_text(text: str, output: Path | None = None) -> None:
         if output:
             output.write_text(text, encoding="utf-8", errors="backslashreplace")
             return
-        with _pipe_may_close():
+        with _pipe_may_close(sys.stdout):
             sys.stdout.write(text)
             sys.stdout.flush()
     except OSError as problem:
@@ -60,15 +60,16 @@ def print_text(text: str, output: Path | None = None) -> None:
 
 
 def print_error(message: str, label: str = "error") -> None:
-    print(f"{label}: {printable(message)}", file=sys.stderr)
+    with _pipe_may_close(sys.stderr):
+        print(f"{label}: {printable(message)}", file=sys.stderr)
 
 
 @contextmanager
-def _pipe_may_close() -> Iterator[None]:
+def _pipe_may_close(stream: TextIO) -> Iterator[None]:
     try:
         yield
     except BrokenPipeError:  # As under `| head`. Python would complain again when it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 class ProgressBar:
