@@ -70,6 +70,10 @@ PREFIXES = {
     "ray": each_line(lambda _, line: f"\x1b[36m(Worker pid=81234)\x1b[0m {line}"),
     "clock": each_line(lambda n, line: f"2025-03-01T10:{n // 60:02}:{n % 60:02}.{n:03}Z {line}"),
     "logger": each_line(lambda n, line: f"2025-03-01 10:00:00,{n:03} | INFO | run:12 - {line}"),
+    "elapsed": each_line(lambda n, line: f"[+{n // 3}s] {line}"),
+    "compact clock": each_line(lambda n, line: f"20250301-1000{n // 9:02} {line}"),
+    "dotted clock": each_line(lambda n, line: f"10.00.{n // 9 % 60:02} {line}"),
+    "minutes": each_line(lambda n, line: f"[0:{n // 9 % 60:02}] {line}"),
     "numbered": each_line(lambda n, line: f"{n + 1:6}\t{line}"),
     "web copy": each_line(lambda _, line: f"| {line} | |"),
     "colour": each_line(coloured),
@@ -78,6 +82,7 @@ CONTAINERS = {
     "log": lambda text: f"epoch 1: loss 0.25, 12.500s\n\r 50%|##  |\r100%|####|\n{text}\ndone\n",
     "long log": lambda text: "step 1: loss 0.25\n" * 6000 + text,
     "fence": lambda text: f"```python\nimport torch\n```\nIt prints:\n```text\n{text}```\nWhy?",
+    "joined fence": lambda text: f"```\n{text.rstrip()}```\n",
     "crlf": lambda text: text.replace("\n", "\r\n"),
     "cr": lambda text: text.replace("\n", "\r"),
     "html": lambda text: f"<html><body><pre class='o'><code>{html.escape(text)}</code></pre>Hi",
@@ -85,6 +90,12 @@ CONTAINERS = {
     "notebook": lambda text: notebook(text, indent=1),
     "minified notebook": notebook,
     "echoed in a notebook": echoed,
+    "kaggle log": lambda text: "[{}\n]".format(
+        "\n,".join(
+            json.dumps({"stream_name": "stdout", "time": 1.5, "data": line})
+            for line in text.splitlines(keepends=True)
+        )
+    ),
     "json log": lambda text: "".join(
         json.dumps({"log": line, "stream": "stdout", "time": "2025-03-01T10:00:00Z"}) + "\n"
         for line in text.splitlines(keepends=True)

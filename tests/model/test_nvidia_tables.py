@@ -175,3 +175,11 @@ def test_other_ncu_pages(report, calls):
     (run,) = read(report)
     assert figures(run) == [("kernel", calls, 2.5 * calls)]
     assert (run.rows[0].name, run.rows[0].launch.blocks) == ("k(int, float*)", 1024)
+
+
+def test_a_remark_after_an_ncu_metric_is_not_its_value(text):
+    remarked = re.sub(
+        r"(?m)^ *(?:Duration|Achieved Occ).*\d", r"\g<0>  <-- 2x off", text("ncu.txt")
+    )
+    assert "<--" in remarked
+    assert contents(read(remarked)) == contents(read(text("ncu.txt")))

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tracelint.source import limits
 from tracelint.source.errors import NotAProfile, OverLimit
-from wrappings import CONTAINERS, PREFIXES, TABLES, WRAPPINGS, contents, faults, read
+from wrappings import CONTAINERS, PREFIXES, TABLES, WRAPPINGS, contents, each_line, faults, read
 
 EVENTS = [
     {"ph": "X", "cat": "cpu_op", "name": "aten::mm", "pid": 1, "tid": 1, "ts": 1, "dur": 9},
@@ -119,3 +119,17 @@ def test_limits_on_text(texts, monkeypatch):
             read(table + idle)
     lines = table.splitlines(keepends=True)
     assert len(read("".join(lines[:3] + lines[3:14] * 100 + lines[14:]))[0]) == 1100
+
+
+@pytest.mark.parametrize("name", [name for name in TABLES if name.endswith(".txt")])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda _, line: json.dumps({"time": "2025-03-01 10:00:00,123", "message": line}),
+        lambda _, line: f"{line}\n",
+        lambda _, line: f"; {line}",
+    ],
+    ids=["messages of a JSON logger", "blank lines", "semicolon"],
+)
+def test_wrappers_of_columns(texts, name, change):
+    assert contents(read(each_line(change)(texts[name]))) == contents(read(texts[name]))

@@ -42,9 +42,9 @@ def read_torch_table(source: Source, parsed: TorchTable) -> Table | None:
                 CUT_OFF_TABLE if last and not (written.whole or parsed.wrapped) else UNREADABLE_ROW
             )
             parsed.damage.add(fault, written.node.span)
-    if not rows and not (
-        parsed.ruled and layout.known >= _FEWEST_TITLES and parsed.damage.entries()
-    ):
+    # At 80 columns, a wrapped header keeps only one whole title beside the name.
+    is_torch = layout.known >= (1 if parsed.wrapped else _FEWEST_TITLES)
+    if not rows and not (parsed.ruled and is_torch and parsed.damage.entries()):
         return None
     titles = [cell.text for cell in parsed.header.cells]
     footers = {

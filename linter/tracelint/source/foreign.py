@@ -82,6 +82,9 @@ _MOST_CONTROL_BYTES = 0.05
 _PROFILE_NAME = (
     r"(?i)(?:trace|prof|kineto|timeline|nsys|ncu).*\.(?:json|txt|log|out|csv)(?:\.gz)?$|\.json\.gz$"
 )
+_NVIDIA_HEADER_OVER_ROWS = (
+    rb"Time ?\(%\) +(?:Total )?Time\b(?:.{,400}+\n){1,6}?[^|\d\n]{,40}\d+[.,]\d+%? +\d"
+)
 _DATA_NAME = r"(?i)\.(?:json|txt|log|csv|gz)$"
 
 
@@ -124,6 +127,11 @@ def no_profile_in(head: bytes, name: str) -> NotAProfile:
         return NotAProfile(
             "is not a profile: it has the footer of a torch table but no header; "
             "copy the table from its first line."
+        )
+    if re.search(_NVIDIA_HEADER_OVER_ROWS, head):
+        return NotAProfile(
+            "is not a profile: it has rows of an nsys or nvprof summary under a header that cannot "
+            "be read, as when a terminal wraps it; send the report to a file, and lint that."
         )
     if re.search(rb"function calls .*in [\d.]+ seconds", head):
         return NotAProfile(

@@ -12,7 +12,8 @@ _LOOK_AHEAD = 5000
 _BORDERS = "|│"
 # Clock times and dates change from line to line. Other numbers tell one writer from another.
 _PREFIX_PART = (
-    r"(?P<clock>\d+(?::\d+){2,}(?:[.,]\d+)?|\b\d\d:\d\d\b|\d+[-/]\d\d[-/]\d+|\d+\.\d+|\d{9,})"
+    r"(?P<clock>\d+(?::\d+){2,}(?:[.,]\d+)?|\b\d\d?:\d\d\b|\d+[-/]\d\d[-/]\d+|\d{9,}"
+    r"|\d\d\.\d\d\.\d\d(?![.\d])|\d+\.\d+|\d{8}[-_T ]\d{6}|\d+(?= ?m?s\b))"
     r"|(?P<number>\d+)|(?P<gap>\s+)|."
 )
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 
 from tracelint.source.lines import blocks, raw_lines
 from tracelint.source.text import Piece, Source
@@ -12,10 +13,11 @@ MARKERS = (b"&nbsp;", b"\xc2\xa0CPU", b"Time\xc2\xa0", b">CPU<")
 _HEAD = 1 << 16
 
 _NOTEBOOK = rb'\s*\{\s*"(?:cells|nbformat)"\s*:'
-_JSON_LINE = rb'\s*(?:\[\s*)?(?:\{\s*)?"'
+_JSON_LINE = rb'\s*(?:[\[,]\s*)?(?:\{\s*)?"'
 _JSON_PUNCTUATION = rb"[\s\[\]{},]*\Z"
 _JSON_STRING = rb'"((?:[^"\\]++|\\.)*+)(?:"(\s*:)?|\\?\Z)'
-_INSIDE_JSON = rb'\\"(?:ph|traceEvents)\\"|\\n"|(?m:^\s*(?:\[\s*)?\{\s*"\w+"\s*:.*   )'
+_INSIDE_JSON = rb'\\"(?:ph|traceEvents)\\"|\\n"|(?m:^\s*(?:[\[,]\s*)?\{\s*"\w+"\s*:.*(?:   |"  ))'
+_SHORT_VALUE = rb"(?:[\w:.,+/-]++ ?){,6}"
 # A notebook keeps these beside the plain text of the same output.
 _OTHER_RENDERING = rb"text/html|text/latex|image/"
 _ESCAPE = rb"\\(?:ud[89ab][\da-f]{2}\\ud[c-f][\da-f]{2}|u[\da-f]{4}|x[\da-f]{2}|.)"
@@ -26,6 +28,8 @@ _REPR_OPENING = rb"""(?:Out\[\d+\]: )?b?['"]"""
 
 _TERMINAL_CODE = rb"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\([A-Z])"
 _NO_BREAK_SPACE = b"\xc2\xa0"
+# A closing fence that was typed straight after the last pasted character.
+_JOINED_FENCE = rb"```(?<=[^\s`]```)(?=[ \t]*+(?:[\r\n]|\Z))"
 _ENTITY = rb"&(?:#\d{1,7}|#[xX][\da-fA-F]{1,6}|[a-z]{2,8});"
 # Only tags that are known: `<float>` and `<module>` are parts of names.
 _BREAKING_TAG = rb"</?(?:pre|div|p|br|tr|li|body|textarea)(?:\s[^<>]*)?/?>(?:\r?\n)?"
@@ -42,12 +46,14 @@ def unwrapped(source: Source, around: int, reach: int) -> Source:
     if around > _HEAD:
         sample = source.text.read(0, _HEAD) + sample
     if _in_json_strings(source, around):
-        source = source.rewritten(_json_strings(source))
+        source = source.rewritten(_json_strings(source, _text_key(source, around)))
         sample = source.text.read(0, around + reach)
     if b"\\n" in sample and re.search(_REPR_LINE, sample):
         source = source.rewritten(_python_strings(source))
         sample = source.text.read(0, around + reach)
     markup = [code for code in (_TERMINAL_CODE, _NO_BREAK_SPACE) if re.search(code, sample)]
+    if b"```" in sample and re.search(_JOINED_FENCE, sample):
+        markup.append(_JOINED_FENCE)
     if re.search(_HTML, sample):
         markup += [_BREAKING_TAG, _INLINE_TAG, _ENTITY]
     elif re.search(rb"&(?:lt|gt|quot|nbsp|#34);", sample):
@@ -68,7 +74,16 @@ def _in_json_strings(source: Source, around: int) -> bool:
     return bool(re.match(_JSON_LINE, line)) and bool(re.search(_INSIDE_JSON, line))
 
 
-def _json_strings(source: Source) -> Iterator[Piece]:
+def _text_key(source: Source, around: int) -> bytes:
+    """Where a log keeps its messages: the key of the value at `around` that is most like text."""
+    _, line = next(raw_lines(source, around), (0, b""))
+    pairs = pairwise(re.finditer(_JSON_STRING, line))
+    values = ((key[1], value[1]) for key, value in pairs if key[2] and not value[2])
+    keyed = ((len(value), key) for key, value in values if b"  " in value or b"\\" in value)
+    return max(keyed, default=(0, b""))[1]
+
+
+def _json_strings(source: Source, text_key: bytes) -> Iterator[Piece]:
     key, in_code_cell = b"", False
     for offset, line in raw_lines(source):
         if not re.match(_JSON_LINE, line):
@@ -82,7 +97,7 @@ def _json_strings(source: Source) -> Iterator[Piece]:
                 in_code_cell = string[1] == b"code"
             elif key == b"source" and in_code_cell:
                 continue
-            elif _is_printed(string) and not re.match(_OTHER_RENDERING, key):
+            elif (key == text_key or _is_printed(string)) and not re.match(_OTHER_RENDERING, key):
                 yield from _substituted(offset + string.start(1), string[1], _ESCAPE, _unescaped)
                 if string.end(1) < string.end() and not string[1].endswith(b"\\n"):
                     yield offset + string.end(1), offset + string.end(1), b"\n"
@@ -91,7 +106,7 @@ def _json_strings(source: Source) -> Iterator[Piece]:
 def _is_printed(string: re.Match[bytes]) -> bool:
     """Not a short value, such as a stream's name or a time, that lies between lines of output."""
     before = string.string[max(0, string.start() - 4) : string.start()]
-    return not before.rstrip().endswith(b":") or not re.fullmatch(rb"[\w:.+/-]*", string[1])
+    return not before.rstrip().endswith(b":") or not re.fullmatch(_SHORT_VALUE, string[1])
 
 
 def _python_strings(source: Source) -> Iterator[Piece]:
@@ -138,4 +153,6 @@ def _rendered(markup: bytes) -> bytes:
         return html.unescape(markup.decode()).replace("\xa0", " ").encode()
     if markup == _NO_BREAK_SPACE:
         return b" "
+    if markup.startswith(b"`"):
+        return b"\n" + markup
     return b"\n" if re.match(_BREAKING_TAG, markup, re.IGNORECASE) else b""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, takewhile
 
 from msgspec import Struct
 
@@ -122,9 +122,9 @@ def _read_metrics(found: Entries, entry: Entry, lines: Iterator[Line]) -> None:
             if text.strip() in sections:  # Another kernel's, quoted without its name.
                 return
             sections.add(text.strip())
-            in_section = True
+            in_section, gap = True, 0
         elif is_rule(line) or re.match(nvidia.NCU_METRIC_HEADER, text):
-            in_section = in_section or not sections
+            in_section, gap = in_section or not sections, 0
         elif not text.strip() or re.match(nvidia.NCU_ADVICE, text):
             # Some pastes put a blank line after every line.
             in_section = in_section and not text.strip() and not gap
@@ -132,13 +132,20 @@ def _read_metrics(found: Entries, entry: Entry, lines: Iterator[Line]) -> None:
         elif in_section and not line.ended and gap == 0:
             found.damage.add(CUT_OFF_TABLE, line.span)
         elif in_section and (node := _GRAMMAR.parse("metric", line)):
-            unit = node.cells[1].text if node.cells[1].kind == "UNIT" else ""
-            entry.metrics[node.cells[0].text] = Metric(unit, node.cells[-1].text, node.span)
+            entry.metrics[node.cells[0].text] = _metric(node)
             found.span, gap = Span(found.span.start, node.span.end), 0
         elif (gap := gap + 1) > _LONGEST_ADVICE:
             return
         if advised := re.search(nvidia.NCU_SMS_IN_ADVICE, text):
             entry.advised_sms = int(advised[1])
+
+
+def _metric(node: LineNode) -> Metric:
+    """Words after the figures are someone's remark."""
+    unit = node.cells[1].text if node.cells[1].kind == "UNIT" else ""
+    values = node.cells[2 if unit else 1 :]
+    figures = tuple(takewhile(lambda cell: cell.kind == "NUMBER", values))
+    return Metric(unit, (figures or values)[-1].text, node.span)
 
 
 def parse_csv(source: Source, line: Line) -> Entries | None:

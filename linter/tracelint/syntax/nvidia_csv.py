@@ -9,7 +9,8 @@ _GRAMMAR = LineGrammar("nvidia_csv", ("commas", "semicolons", "tabs"))
 
 def first_field(header: Line, title: int) -> int:
     """Where a header starts, given a title in it. A spreadsheet may have put others before it."""
-    return 0 if header.text[:title].rstrip('" ').endswith((",", ";")) else title
+    before = header.text[:title].rstrip('" ')[-1:]
+    return 0 if before in (",", ";") and before in header.text[title:] else title
 
 
 def separators(header: Line) -> str | None:
