@@ -62,7 +62,7 @@ class ColdStart(GradedRule):
             "this measurement, not the steady state.",
             fix=CAPTURE_RANGE if profile.dialect in ("nsys", "nvprof") else WARM_UP,
             severity=severity,
-            count=len({event.index for use in uses for event in use.events}),
+            count=1,  # How many calls stand out depends on the machine's speed.
             observed_us=observed,
             recoverable_us=excess,
             of_span=True,
