@@ -30,20 +30,16 @@ def terminal_width() -> int:
 def print_lines(lines: Iterable[Line], output: Path | None = None) -> None:
     """In colour on a terminal, unless NO_COLOR is set; FORCE_COLOR keeps it in a pipe."""
     coloured = sys.stdout.isatty() or bool(os.environ.get("FORCE_COLOR"))
-    if output or not coloured or os.environ.get("NO_COLOR"):
+    if output or not coloured or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
         print_text(plain(lines), output)
         return
-    from rich.console import Console
-    from rich.segment import Segment, Segments
+    # rich's Console takes longer to import than a table takes to lint.
+    from rich.style import Style
 
-    console = Console(force_terminal=True)
-    segments = [
-        Segment(text, console.get_style(style or "none"))
-        for line in lines
-        for text, style in (*line, ("\n", ""))
-    ]
-    with _pipe_may_close(sys.stdout):
-        console.print(Segments(segments), crop=False, end="")
+    drawn = (
+        [(Style.parse(style or "none").render(text), "") for text, style in line] for line in lines
+    )
+    print_text(plain(drawn))
 
 
 def print_text(text: str, output: Path | None = None) -> None:

@@ -1,7 +1,6 @@
 """Runs Python rule files, and finds the rules in them."""
 
 import ast
-import hashlib
 import re
 import sys
 import traceback
@@ -41,6 +40,8 @@ def imports_tracelint(path: Path) -> bool:
 
 def run_file(path: Path) -> ModuleType:
     """As a module of its folder, so that `from ._shared import x` works and names never clash."""
+    import hashlib
+
     package = _LOCAL + hashlib.sha256(bytes(path.parent)).hexdigest()[:12]
     if package not in sys.modules:
         folder = ModuleSpec(package, None, is_package=True)

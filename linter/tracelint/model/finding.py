@@ -1,6 +1,5 @@
 """What a rule reports. Plain data, which outlives its profile and crosses processes."""
 
-import hashlib
 from enum import StrEnum
 from typing import Literal
 
@@ -90,5 +89,7 @@ class Finding(Struct, frozen=True, kw_only=True):
 
 def fingerprint(rule: str, variant: str, subject: str) -> str:
     """Baselines store these, so what goes in must never change."""
+    import hashlib  # Loading OpenSSL is slow, and the default report needs no fingerprint.
+
     identity = "\0".join((rule, variant, stable_name(subject)))
     return hashlib.sha256(identity.encode("utf-8", "replace")).hexdigest()[:16]

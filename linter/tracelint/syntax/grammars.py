@@ -1,6 +1,7 @@
 """Loads the Lark grammars of grammar/."""
 
-from importlib import resources
+from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -11,6 +12,7 @@ def load_grammar(*names: str, **options: Any) -> "Lark":
     """An LALR parser for the named grammar files, joined. Callers cache it."""
     from lark import Lark
 
-    folder = resources.files("tracelint.grammar")
+    # importlib.resources would import zipfile, a few percent of a small run.
+    folder = Path(next(iter(import_module("tracelint.grammar").__path__)))
     text = "\n".join((folder / f"{name}.lark").read_text(encoding="utf-8") for name in names)
     return Lark(text, parser="lalr", **options)

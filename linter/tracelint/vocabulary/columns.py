@@ -5,9 +5,9 @@ import re
 from tracelint.vocabulary import nvidia
 
 MICROSECONDS = {
-    "ns": 1e-3, "nsecond": 1e-3, "nanoseconds": 1e-3,
-    "us": 1.0, "µs": 1.0, "μs": 1.0, "usecond": 1.0,
-    "ms": 1e3, "msecond": 1e3,
+    "ns": 1e-3, "nsec": 1e-3, "nsecond": 1e-3, "nanoseconds": 1e-3,
+    "us": 1.0, "µs": 1.0, "μs": 1.0, "usec": 1.0, "usecond": 1.0,
+    "ms": 1e3, "msec": 1e3, "msecond": 1e3,
     "s": 1e6, "sec": 1e6, "second": 1e6,
 }  # fmt: skip
 
