@@ -129,11 +129,11 @@ def small_inputs(inputs, runs):
     table = lint(inputs.shared / "corpus" / "samples" / "torchfx_table.txt")
     others = lint("--skip-unknown", *inputs.other_files())
     commands = table, others, [sys.executable, "-c", "import numpy"]
-    sample, skipped, numpy = medians(commands, 7 * runs)
+    sample, skipped, numpy = medians(commands, 15 * runs)
     row("a sample table / import numpy", sample, numpy, "s", 2.5)
     row(
         "    in colour",
-        *medians(commands[::2], 7 * runs, {**os.environ, "FORCE_COLOR": "1"}),
+        *medians(commands[::2], 15 * runs, {**os.environ, "FORCE_COLOR": "1"}),
         "s",
         2.5,
     )
