@@ -1,8 +1,9 @@
 """Coverage-guided fuzzing of every reader. It needs `pip install atheris`, and is not run in CI.
 
-    python tests/fuzz/fuzz_readers.py FOLDER -max_total_time=600 -timeout=10
+    python tests/fuzz/fuzz_readers.py FOLDER -max_total_time=600 -timeout=10 -rss_limit_mb=12000
 
 FOLDER is filled with seeds, and keeps the inputs that reach new code. A crash is saved in it too.
+The memory limit is raised because atheris's instrumentation leaks some hundred KB for each input.
 """
 
 import gzip

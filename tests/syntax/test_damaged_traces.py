@@ -110,6 +110,10 @@ def test_two_traces_in_one_file_are_two_profiles():
         assert [(len(profile), profile.damage) for profile in profiles] == [(COUNT, [])] * 2
 
 
+def test_a_trace_behind_an_unclear_prefix_is_read_once():
+    assert len(read_profiles(open_bytes(b'{1[{"ph":"X",\n{0"ts"\n"traceEvents":', "x"))) == 1
+
+
 def loses_nothing_silently(data, *, may_end_early=False):
     result = checked(data)
     if result.status != "checked":

@@ -57,6 +57,8 @@ def _in_text(source: Source, progress: Progress | None, jobs: int) -> list[Profi
         marked = None  # The search for tables tells whether the text is idle.
     found = wrapped_traces.find_wrapped_traces(source, marked) if marked else ()
     traces = [t for inside, opening in found for t in _traces(inside, opening, progress, jobs)]
+    # Two guesses at the lines' prefix can lead to the same trace.
+    traces = list({trace.source.locate(trace.header): trace for trace in traces}.values())
     if not (marked and traces):
         return list(find_tables(source))
     return [*find_tables(source, 0, marked.start), *traces, *_tables_in_tail(source, marked.start)]
