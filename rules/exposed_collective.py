@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from tracelint import Evidence, Finding, Profile, Rule, Severity, option
 from tracelint.analysis import code, duration, exposure, main_op, overview, percent
-from tracelint.testing import flags, kernel, passes, steps, sync
+from tracelint.testing import flags, host, kernel, passes, steps, sync
 
 OVERLAP = (
     "Compare the ranks first: the one that spends least time here is holding up the rest. Then "
@@ -52,10 +52,14 @@ class ExposedCollective(Rule):
 
     warn_share = option(0.10, "Exposed share of steady time that makes a warning.")
     info_share = option(0.05, "Exposed share of steady time that makes an info.")
+    busy_share = option(0.5, "No info on a GPU less busy than this: the host sets its pace.")
 
     def check(self, profile: Profile) -> Iterator[Finding]:
         found, steady = exposure(profile), overview(profile).steady_us
         if not found or not found.work or not steady or found.exposed_us < self.info_share * steady:
+            return
+        warns = found.exposed_us >= self.warn_share * steady
+        if not warns and (overview(profile).any_busy_share or 0) < self.busy_share:
             return
         name, top = next(iter(found.work.by_name().items()))
         op = main_op(top)
@@ -67,9 +71,7 @@ class ExposedCollective(Rule):
             f"{code(name)}{f' from {code(op)}' if op else ''}. That includes waiting for "
             "other ranks.",
             fix=OWN_STREAM if found.same_stream else OVERLAP,
-            severity=Severity.WARNING
-            if found.exposed_us >= self.warn_share * steady
-            else Severity.INFO,
+            severity=Severity.WARNING if warns else Severity.INFO,
             observed_us=found.exposed_us,
             recoverable_us=min(found.exposed_us, found.free_compute_us),
         )
@@ -84,5 +86,9 @@ class ExposedCollective(Rule):
         passes(
             steps(3, kernel(ms=10), kernel(ALL_REDUCE, ms=5, stream=20), sync()),
             title="the same, overlapped",
+        ),
+        passes(
+            steps(3, kernel(ms=10), host(30), kernel(ALL_REDUCE, ms=5, stream=20), host(40)),
+            title="a little of it, on a GPU that waits for the host anyway",
         ),
     )

@@ -1,5 +1,7 @@
 from collections.abc import Iterator
 
+import numpy as np
+
 from tracelint import Evidence, Finding, GradedRule, Profile, Records, Severity, option
 from tracelint.analysis import (
     Underfilled,
@@ -132,7 +134,7 @@ class LowOccupancy(GradedRule):
 
 
 def _work(profile: Profile, entries: list[Underfilled]) -> Records:
-    return profile.at([index for entry in entries for index in entry.work.indices.tolist()])
+    return profile.at(np.concatenate([entry.work.indices for entry in entries]) if entries else [])
 
 
 def _amount(work: Records) -> str:
