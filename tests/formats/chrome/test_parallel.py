@@ -3,6 +3,7 @@
 import gzip
 import os
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -68,6 +69,7 @@ def test_spawned_workers_read_the_same_file_or_none(tmp_path, monkeypatch, repla
     monkeypatch.setenv("PYTHONSAFEPATH", "")
     for module in (pool, parallel):
         monkeypatch.setattr(module, "CAN_FORK", False)
+    monkeypatch.setattr(parallel._Stretch, "take_over", lambda *_: None)
     joined, extend = [], blocks.Scan.extend
     monkeypatch.setattr(blocks.Scan, "extend", lambda *scans: joined.append(extend(*scans)))
     (path := tmp_path / "trace").write_bytes(CLEAN)
@@ -78,6 +80,24 @@ def test_spawned_workers_read_the_same_file_or_none(tmp_path, monkeypatch, repla
     (trace,) = read_profiles(source, jobs=2)
     assert [trace.names[n] for n in trace.name_ids] == [each["name"] for each in EVENTS]
     assert bool(joined) != replaced
+
+
+def test_what_a_slow_worker_has_not_begun_is_read_without_it(tmp_path, monkeypatch):
+    read_here, scan_stretch, parent = tmp_path / "read-here", blocks.Scanner.run, os.getpid()
+
+    def run(*arguments, **options):
+        if os.getpid() == parent:
+            read_here.touch()
+        for _ in range(3000):
+            if read_here.exists():
+                return scan_stretch(*arguments, **options)
+            time.sleep(0.01)
+        raise AssertionError("the parent only waited")
+
+    monkeypatch.setattr(blocks.Scanner, "run", run)
+    (path := tmp_path / "trace").write_bytes(CLEAN)
+    (trace,) = read_profiles(open_path(path), jobs=2)
+    assert [trace.names[n] for n in trace.name_ids] == [each["name"] for each in EVENTS]
 
 
 def test_a_limit_that_a_worker_meets_is_still_a_refusal(tmp_path):

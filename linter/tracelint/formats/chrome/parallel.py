@@ -1,7 +1,7 @@
 """Decodes one large event array on several cores.
 
-Each worker starts at a guessed event boundary. Its work is kept only if the stretch before it ends
-exactly there, so the result is always that of reading from the start.
+Each stretch starts at a guessed event boundary. What was read of it is kept only if the one before
+ends exactly there, so the result is always that of reading from the start.
 """
 
 import os
@@ -11,21 +11,17 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tracelint.formats.chrome.blocks import Scan, Scanner
 from tracelint.pool import CAN_FORK, NoWorkers, Pool, WorkerDied, worker_pool
 from tracelint.source.buffer import Buffer, FileBuffer
 from tracelint.source.errors import TracelintError, Unreadable
 
-if TYPE_CHECKING:
-    from concurrent.futures import Future
-
 STRETCH_BYTES = 6 << 20
 LEAST_BYTES = (24 if CAN_FORK else 128) << 20
 """Below this, starting workers costs more than it saves."""
 # More would add memory faster than speed, since one process joins their columns.
-_MOST_WORKERS = 4
+_MOST_CORES = 4
 _GUESS = re.compile(rb'\}\s*,\s*(?=\{\s*"(?:ph|name|cat|pid|ts|args)")')
 
 NewScanner = Callable[[Buffer, Scan], Scanner]
@@ -56,17 +52,13 @@ def scan_array(
 ) -> Scan:
     scan = Scan(start)
     if jobs > 1 and _has_byte(text, start + LEAST_BYTES) and (prepare := _sharing(text)):
-        workers = worker_pool(min(jobs, _MOST_WORKERS), prepare)
+        workers = worker_pool(min(jobs, _MOST_CORES) - 1, prepare)
         with suppress(NoWorkers), workers as pool:
-            for stop, pending in _ahead(pool, text, start, scanner):
-                try:
-                    part = pending.result()
-                except WorkerDied as death:
-                    raise Unreadable(f"was not read: a process decoding it {death}.") from death
-                if part and part.start == scan.position:
+            for stretch in _in_order(pool, text, start, scanner):
+                if (part := stretch.result()) and part.start == scan.position:
                     scan.extend(part)
                 else:
-                    scanner(text, scan).run(stop)
+                    scanner(text, scan).run(stretch.stop)
                 if report:
                     report(scan.position)
                 if scan.ending:
@@ -100,32 +92,54 @@ def _reopen(path: Path, status: os.stat_result) -> None:
             _adopt(file)
 
 
-def _ahead(
-    pool: Pool, text: Buffer, start: int, scanner: NewScanner
-) -> "Iterator[tuple[int | None, Future[Scan | None]]]":
-    """Each stretch's end and its pending result, with the workers kept some stretches ahead."""
-    pending: deque[tuple[int | None, Future[Scan | None]]] = deque()
-    while True:
+class _Stretch:
+    """A stretch is read by a worker, unless this process has time for it first."""
+
+    def __init__(self, pool: Pool, text: Buffer, scanner: NewScanner, start: int) -> None:
         near = start + STRETCH_BYTES
         guess = _GUESS.search(text.read(near, near + (1 << 16)))
         length = near + STRETCH_BYTES
         complete = not _has_byte(text, length)
-        stop = near + guess.end() if guess else None if complete else near
-        pending.append((stop, pool.submit(_scan_stretch, scanner, start, stop, length, complete)))
-        if stop is None:
-            yield from pending
-            return
-        if len(pending) > 2 * _MOST_WORKERS:
-            yield pending.popleft()
-        start = stop
+        self.stop = near + guess.end() if guess else None if complete else near
+        self._read = partial(_scan_stretch, scanner, start, self.stop)
+        self._pending = pool.submit(_in_worker, self._read, length, complete)
+        self._part: Scan | None = None
+
+    def is_read(self) -> bool:
+        return self._pending.done()
+
+    def take_over(self, text: Buffer) -> None:
+        if not self.is_read() and self._pending.cancel():
+            self._part = self._read(text)
+
+    def result(self) -> Scan | None:
+        try:
+            return self._part if self._pending.cancelled() else self._pending.result()
+        except WorkerDied as death:
+            raise Unreadable(f"was not read: a process decoding it {death}.") from death
 
 
-def _scan_stretch(
-    scanner: NewScanner, start: int, stop: int | None, length: int, complete: bool
-) -> Scan | None:
+def _in_order(pool: Pool, text: Buffer, start: int, scanner: NewScanner) -> Iterator[_Stretch]:
+    """The stretches, with the workers kept some ahead. Later ones are read here, while waiting."""
+    queue = deque([_Stretch(pool, text, scanner, start)])
+    while queue:
+        while queue[-1].stop is not None and len(queue) <= 2 * _MOST_CORES:
+            queue.append(_Stretch(pool, text, scanner, queue[-1].stop))
+        first, *later = queue
+        for stretch in later:
+            if not first.is_read():
+                stretch.take_over(text)
+        yield queue.popleft()
+
+
+def _in_worker(read: Callable[[Buffer], Scan | None], length: int, complete: bool) -> Scan | None:
     if _text is None:  # The file was removed or replaced, and only the parent still has it.
         return None
+    return read(_InflatedSoFar(_text, length, complete))
+
+
+def _scan_stretch(scanner: NewScanner, start: int, stop: int | None, text: Buffer) -> Scan | None:
     try:
-        return scanner(_InflatedSoFar(_text, length, complete), Scan(start)).run(stop)
-    except (_NotYetInflated, TracelintError):  # The parent reads it again, and knows for sure.
+        return scanner(text, Scan(start)).run(stop)
+    except (_NotYetInflated, TracelintError):  # It is read again in its turn, to know for sure.
         return None
