@@ -233,7 +233,7 @@ class SyncBoundMemcpy(GradedRule):
 
 
 def _gpu_is_unseen(profile: Profile) -> bool:
-    return not profile.select(Kind.RUNTIME, Kind.KERNEL, Kind.COPY)
+    return not any(profile.select(kind) for kind in (Kind.RUNTIME, Kind.KERNEL, Kind.COPY))
 
 
 def _change(wait: Wait) -> Change:

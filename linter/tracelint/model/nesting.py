@@ -4,6 +4,9 @@ import numpy as np
 
 from tracelint.model.profile import NONE, Indices, Mask, Times
 
+# The working arrays of so many spans fit in the processor's cache.
+_AT_ONCE = 1 << 15
+
 
 def innermost_holders(lanes: Indices, starts: Times, ends: Times) -> Indices:
     """For spans sorted by lane, then start, then longest first: the position of each one's parent.
@@ -11,17 +14,16 @@ def innermost_holders(lanes: Indices, starts: Times, ends: Times) -> Indices:
     Clocks are rounded and the runtime's differs from the framework's, so a child may stick out
     of its parent by a microsecond.
     """
-    probes = ends - np.minimum((ends - starts) / 4, 1.0)
     parents = np.arange(-1, len(starts) - 1, dtype=np.int32)
-    parents[np.flatnonzero(np.diff(lanes, prepend=lanes[:1] - 1))] = NONE
-    # Start from the previous span, and jump to its candidate until one reaches far enough.
-    unsettled = 1 + np.flatnonzero((ends[:-1] < probes[1:]) & (parents[1:] >= 0))
-    candidates, probes = parents.take(unsettled), probes.take(unsettled)
-    while len(unsettled):
-        parents[unsettled] = candidates = parents.take(candidates)
-        short = np.flatnonzero((ends.take(candidates) < probes) & (candidates >= 0))
-        unsettled, candidates = unsettled.take(short), candidates.take(short)
-        probes = probes.take(short)
+    parents[np.flatnonzero(lanes[1:] != lanes[:-1]) + 1] = NONE
+    for first in range(0, len(starts), _AT_ONCE):
+        part = slice(first, first + _AT_ONCE)
+        probes = ends[part] - np.minimum((ends[part] - starts[part]) / 4, 1.0)
+        unsettled, candidates = np.arange(first, first + len(probes)), parents[part]
+        # Start from the previous span, and jump to its candidate until one reaches far enough.
+        while len(short := np.flatnonzero((ends.take(candidates) < probes) & (candidates >= 0))):
+            unsettled, probes = unsettled.take(short), probes.take(short)
+            parents[unsettled] = candidates = parents.take(candidates.take(short))
     return parents
 
 
@@ -70,13 +72,14 @@ def outermost_of_group(parents: Indices, groups: Indices) -> Mask:
 
 def nesting_order(lanes: Indices, starts: Times, ends: Times, ranks: Indices) -> Indices:
     """The order that `innermost_holders` needs. Of equal spans, the lowest rank is outermost."""
-    # Complex numbers sort by their real part first: one pass, and fast on nearly sorted input.
-    order = np.argsort(ranks, kind="stable").astype(np.int32)
-    keys = np.empty(len(order), np.complex128)
-    keys.real, keys.imag = starts.take(order), -ends.take(order)
-    order = order.take(np.argsort(keys, kind="stable"))
-    del keys
-    by_lane = lanes.take(order)
-    if len(by_lane) and by_lane.max() < 1 << 15:
-        by_lane = by_lane.astype(np.int16)  # Small integers get a radix sort.
-    return order.take(np.argsort(by_lane, kind="stable"))
+    order = np.argsort(starts, kind="stable").astype(np.int32)  # Fast on nearly sorted input.
+    is_small = lanes.max(initial=0) < 1 << 15  # Those get a radix sort.
+    by_lane = (lanes.astype(np.int16) if is_small else lanes).take(order)
+    order = order.take(np.argsort(by_lane, kind="stable"))
+    # Few spans start together, so only those are sorted by the other keys.
+    starts, by_lane = starts.take(order), lanes.take(order)
+    follows = np.append(False, (starts[1:] == starts[:-1]) & (by_lane[1:] == by_lane[:-1]))
+    slots = np.flatnonzero(follows | np.roll(follows, -1))
+    tied = order.take(slots)
+    order[slots] = tied[np.lexsort((ranks[tied], -ends[tied], np.cumsum(~follows[slots])))]
+    return order

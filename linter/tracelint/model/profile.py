@@ -52,7 +52,7 @@ class Profile(ABC):
         self.devices: Mapping[object, Device] = {}
         self.configured_peaks: Mapping[str, Peaks] = {}
         self._analyses: dict[object, object] = {}
-        self._of_kind: dict[tuple[Kind, ...], Records] = {}
+        self._of_kind: dict[frozenset[Kind], Records] = {}
         self._verdicts: dict[str, NDArray[np.int8]] = {}
 
     def __len__(self) -> int:
@@ -66,12 +66,12 @@ class Profile(ABC):
 
     def select(self, *kinds: Kind) -> "Records":
         """The records of these kinds, or all, in file order."""
-        if kinds not in self._of_kind:
+        if (key := frozenset(kinds)) not in self._of_kind:
             wanted = np.zeros(len(self), bool) if kinds else np.ones(len(self), bool)
             for kind in kinds:
                 wanted |= self.kinds == kind.value
-            self._of_kind[kinds] = self.at(np.flatnonzero(wanted))
-        return self._of_kind[kinds]
+            self._of_kind[key] = self.at(np.flatnonzero(wanted))
+        return self._of_kind[key]
 
     def at(self, indices: Indices | Sequence[int]) -> "Records":
         return Records(self, np.asarray(indices, np.int32))

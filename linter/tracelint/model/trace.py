@@ -163,10 +163,13 @@ class Trace(Profile):
 
     def callers(self, indices: Indices) -> Indices:
         """One step towards the user's code: GPU work to its launch, a host event to its parent."""
-        above = np.maximum(self.parents.take(indices), self.launches.take(indices))
+        above = self.parents.take(indices)
+        slots = np.flatnonzero(above < 0)
+        orphans = indices.take(slots)
+        launches = self.launches.take(orphans)
         # Triton's launches were not recorded before 2023, but its kernels name their op.
-        unlaunched = (above < 0) & (self.kinds.take(indices) != Kind.RUNTIME.value)
-        above[unlaunched] = self._named_ops[indices[unlaunched]]
+        unlaunched = (launches < 0) & (self.kinds.take(orphans) != Kind.RUNTIME.value)
+        above[slots] = np.where(unlaunched, self._named_ops.take(orphans), launches)
         above[indices < 0] = NONE
         return above
 
@@ -188,7 +191,7 @@ class Trace(Profile):
         if not len(among) or not len(indices):
             return found
         wanted = self._members(among)
-        slots, current = np.arange(len(indices), dtype=np.int32), self.callers(indices)
+        slots, current = np.arange(len(indices)), self.callers(indices)
         for _ in range(_USUAL_DEPTH):
             # `take` is several times as fast as an index or a mask in brackets.
             if not len(alive := np.flatnonzero(current >= 0)):
@@ -234,6 +237,7 @@ class Trace(Profile):
         return times
 
     def times_us(self, indices: Indices) -> Times:
+        indices = np.asarray(indices, np.intp)  # Or each `take` would convert them.
         times: Times = self.ends.take(indices)
         times -= self.starts.take(indices)
         return times

@@ -132,8 +132,9 @@ def _lost_launches(trace: Trace, unaccounted: Intervals) -> tuple[Records, Inter
 
 def is_empty(profile: Profile) -> bool:
     """Whether a trace holds nothing but the profiler's own markers and closing sync."""
-    work = profile.select(*HOST, *GPU_WORK).not_named(f"{ops.STEP}|{calls.DEVICE_SYNC}")
-    if work or profile.select(Kind.PYTHON) or untimed(profile):
+    if profile.select(*GPU_WORK).not_named(own := f"{ops.STEP}|{calls.DEVICE_SYNC}"):
+        return False
+    if profile.select(*HOST).not_named(own) or profile.select(Kind.PYTHON) or untimed(profile):
         return False
     return by_kind(profile, lambda trace: not unclassed_work(trace), lambda _: False)
 

@@ -29,6 +29,11 @@ _BESIDE_COPIES = (0.0, 1.0, 1.0)
 _BESIDE_KERNELS = (0.0, 0.5, 1.0)
 
 
+def is_certain(operation: Operation) -> bool:
+    """Whether its edit is the same in every outlook."""
+    return isinstance(operation, Remove | RemoveTime | Unblock)
+
+
 def edit_for(player: Player, operation: Operation, outlook: Outlook) -> Edit:
     match operation:
         case Remove(records):

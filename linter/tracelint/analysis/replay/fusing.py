@@ -63,6 +63,7 @@ def fused(graph: Graph, fuse: Fuse, outlook: Outlook) -> Edit:
     gone = threads.across_process(
         threads.thread_at(ends), threads.instant_at(ends) - freed, threads.instant_at(ends)
     )
+    gone -= graph.idle  # Most of it is, and every later play would go through it again.
     if fuse.as_graph:
         return Edit(gone=gone, shares_launch=joined)
     # One kernel starts and drains once, which is all the time that the shortest kernel takes.

@@ -40,9 +40,10 @@ def launch_queue(trace: Trace, streams: Streams) -> LaunchQueue:
     given = np.cumsum(takes_room, dtype=np.int32)
     next_up = streams.first_unstarted(trace.ends[launches], stream)
     waiting = given[slots] - given[np.minimum(next_up, slots)]
-    most_waiting, most_held = np.zeros((2, streams.count), np.int64)
+    most_waiting = np.zeros(streams.count, waiting.dtype)  # `at` is slow where it must convert.
     np.maximum.at(most_waiting, stream, waiting)
-    np.add.at(most_held, stream, held & (waiting > 0.9 * most_waiting[stream]))
+    at_the_brim = held & (waiting > 0.9 * most_waiting[stream])
+    most_held = np.bincount(stream[at_the_brim], minlength=streams.count)
     filled = (most_waiting >= _LEAST_DEPTH) & (most_held > _LEAST_DEPTH // 8)
     depths = np.where(filled, most_waiting, np.maximum(most_waiting, _USUAL_DEPTH))
     return LaunchQueue(takes_room, depths, launches[held], own[held])

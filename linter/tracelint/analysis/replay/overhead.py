@@ -23,7 +23,7 @@ def overhead_shares(player: Player) -> Times:
     trace, threads, gaps = player.graph.trace, player.graph.threads, player.gaps_us(Edit())
     cost = np.zeros(len(gaps))
     for events, event_us in _recording_costs(trace):
-        events = events[player.graph.window.part_at(trace.starts[events]) >= 0]
+        events = player.graph.window.holding(events, trace.starts.take(events))
         events = events[threads.of(events) >= 0]
         places = np.sort(threads.place(threads.of(events), trace.starts[events]))
         cost += event_us * np.diff(np.searchsorted(places, player.points))

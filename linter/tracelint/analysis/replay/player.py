@@ -1,5 +1,7 @@
 """Plays a graph: each node happens as soon as all that it depends on has."""
 
+from functools import cached_property
+
 import numpy as np
 from msgspec import Struct
 
@@ -61,7 +63,14 @@ class Player:
         self._targets = targets[self._order].tolist()
 
     def gaps_us(self, edit: Edit) -> Times:
-        clock = self.points - (self.graph.idle | edit.gone).before(self.points)
+        return self._gaps_without(self.graph.idle | edit.gone) if edit.gone else self._recorded_gaps
+
+    @cached_property
+    def _recorded_gaps(self) -> Times:
+        return self._gaps_without(self.graph.idle)
+
+    def _gaps_without(self, free: Intervals) -> Times:
+        clock = self.points - free.before(self.points)
         return np.where(self._gap_in_thread, np.maximum(np.diff(clock), 0), 0)
 
     def turns_us(self, edit: Edit) -> Times:

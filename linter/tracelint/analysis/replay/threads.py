@@ -33,8 +33,8 @@ class Threads:
         self._trace = trace
         self._origin = float(window.starts[0]) - 1
         self._width = float(window.ends[-1]) - self._origin + 1
-        host = trace.select(*HOST).indices
-        host = host[(trace.ends[host] > window.starts[0]) & (trace.starts[host] < window.ends[-1])]
+        host = np.flatnonzero((trace.ends > window.starts[0]) & (trace.starts < window.ends[-1]))
+        host = host[np.isin(trace.kinds[host], HOST, kind="table")]
         callers = self._owners(calls)
         events = trace.at(np.append(host, callers)) or trace.select(*HOST)
         leaders = _main_lanes(trace, events, distinct(trace.lanes(callers)))
@@ -73,7 +73,9 @@ class Threads:
 
     def spent_in(self, events: Indices) -> Intervals:
         """The places of these host events, and of the bursts that they wait for."""
-        own = self.during(self.of(events), self._trace.starts[events], self._trace.ends[events])
+        starts, ends = self._trace.starts.take(events), self._trace.ends.take(events)
+        near = (ends > self._origin) & (starts < self._origin + self._width)
+        own = self.during(self.of(events[near]), starts[near], ends[near])
         bursts = self.bursts
         inside = bursts.awaited & own.holds(self.place(self.mains[bursts.threads], bursts.starts))
         return own | self.during(bursts.threads[inside], bursts.starts[inside], bursts.ends[inside])

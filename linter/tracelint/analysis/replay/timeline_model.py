@@ -7,7 +7,7 @@ import numpy as np
 
 from tracelint.analysis.accounting.ledger import loader_batches
 from tracelint.analysis.accounting.totals import steady_time
-from tracelint.analysis.replay.edits import edit_for
+from tracelint.analysis.replay.edits import edit_for, is_certain
 from tracelint.analysis.replay.graph import Graph
 from tracelint.analysis.replay.host_edges import waiting_calls
 from tracelint.analysis.replay.outcome import Outcome, Outlook
@@ -38,6 +38,7 @@ class Replay:
         self._edits: dict[tuple[Operation, Outlook], Edit] = {}
         # A change is played with and without the profiler's overhead, one after the other.
         self._changed = lru_cache(maxsize=2)(self._with_gaps)
+        self._laps_us: dict[object, float] = {}
         self._paced_us = 0.0
         window, gaps = graph.window, self._player.gaps_us(Edit())
         once = self._player.once(Edit(), gaps)
@@ -52,7 +53,7 @@ class Replay:
         self._paced_outlooks = set(Outlook) if waits_for_workers(graph) else {Outlook.WORST}
         if waits_for_workers(graph, at_all=True):
             on_host = float((window.ends - window.starts) @ window.weights)
-            self._paced_us = min(on_host, self._played(Edit(), gaps).time_us)
+            self._paced_us = min(on_host, self._unchanged_us(gaps))
         unprofiled = graph.trace.unprofiled_step_us if window.repeats else None
         # No step is shorter than its GPU work, so a figure that is must be of something else.
         least_us = max(self._engines.loads_us(graph.work_us).values(), default=0.0)
@@ -63,10 +64,14 @@ class Replay:
     def play(
         self, operations: Sequence[Operation], outlook: Outlook, *, less_overhead: bool = False
     ) -> Outcome:
-        (edit, gaps_us), shares = self._changed(tuple(operations), outlook), self._host_shares
+        changed = tuple(operations), _deciding(operations, outlook)
+        (edit, gaps_us), shares = self._changed(*changed), self._host_shares
         if less_overhead:
             shares = np.maximum(1 - self._overhead, 1 / MOST_SLOWDOWN)
-        return self._played(edit, gaps_us * shares, outlook)
+        gaps_us = gaps_us * shares
+        if (key := (changed, less_overhead)) not in self._laps_us:
+            self._laps_us[key] = self._lap_us(edit, gaps_us)
+        return self._limited(self._laps_us[key], edit, gaps_us, outlook)
 
     @property
     def player(self) -> Player:
@@ -75,9 +80,9 @@ class Replay:
     def edit(self, operations: Sequence[Operation], outlook: Outlook) -> Edit:
         edit = Edit()
         for operation in operations:
-            if (operation, outlook) not in self._edits:
-                self._edits[operation, outlook] = edit_for(self._player, operation, outlook)
-            edit += self._edits[operation, outlook]
+            if (key := (operation, _deciding([operation], outlook))) not in self._edits:
+                self._edits[key] = edit_for(self._player, *key)
+            edit += self._edits[key]
         return edit
 
     def _with_gaps(self, operations: Sequence[Operation], outlook: Outlook) -> tuple[Edit, Times]:
@@ -95,20 +100,27 @@ class Replay:
         for _ in range(_HALVINGS):
             middle = (low + high) / 2
             shares: Times = 1 / (1 + 2**middle * self._overhead)
-            too_long = self._played(Edit(), gaps_us * shares).time_us > step_us
+            too_long = self._unchanged_us(gaps_us * shares) > step_us
             low, high = (middle, high) if too_long else (low, middle)
         return shares
 
-    def _played(self, edit: Edit, gaps_us: Times, outlook: Outlook = Outlook.LIKELY) -> Outcome:
+    def _unchanged_us(self, gaps_us: Times) -> float:
+        return self._limited(self._lap_us(Edit(), gaps_us), Edit(), gaps_us, Outlook.LIKELY).time_us
+
+    def _lap_us(self, edit: Edit, gaps_us: Times) -> float:
+        play = self._player.in_a_loop if self._graph.window.repeats else self._player.once
+        return play(edit, gaps_us)
+
+    def _limited(self, lap_us: float, edit: Edit, gaps_us: Times, outlook: Outlook) -> Outcome:
+        """A lap's time, held to what the resources allow, and what limits it."""
         graph, player = self._graph, self._player
-        play = player.in_a_loop if graph.window.repeats else player.once
         work_us = graph.work_us * edit.kept
         loads = self._engines.loads_us(work_us)
         paced_us = self._paced_us if outlook in self._paced_outlooks else 0.0
         beside = max(edit.beside_us, paced_us / edit.loading_rate)
         # At best, work that took turns on several streams would fit side by side.
         floors = () if outlook is Outlook.BEST else loads.values()
-        time = max(play(edit, gaps_us), beside, *floors)
+        time = max(lap_us, beside, *floors)
         if beside >= time * (1 - 1e-6):
             return Outcome(time, Limit.OVERLAPPED if beside == edit.beside_us else Limit.LOADER)
         streams = np.bincount(graph.stream, (work_us + player.turns_us(edit)) * graph.weights)
@@ -139,6 +151,11 @@ class Replay:
         threads, window, points = self._graph.threads, self._graph.window, self._player.points
         parts = np.maximum(np.searchsorted(window.starts, threads.instant_at(points[1:])) - 1, 0)
         return threads.mains[threads.thread_at(points[1:])], window.weights[parts]
+
+
+def _deciding(operations: Sequence[Operation], outlook: Outlook) -> Outlook:
+    """One outlook stands for all where they agree, so that the edit is made and played once."""
+    return Outlook.LIKELY if all(map(is_certain, operations)) else outlook
 
 
 def replay_of(trace: Trace) -> Replay | None:

@@ -43,6 +43,11 @@ class Window(Struct, frozen=True):
         parts = np.searchsorted(self.starts, instants, "right") - 1
         return np.where((parts >= 0) & (instants < self.ends[parts]), parts, NONE)
 
+    def holding(self, events: Indices, instants: Times) -> Indices:
+        """Those of a long trace's `events` whose instants lie in some part."""
+        near = np.flatnonzero((instants >= self.starts[0]) & (instants < self.ends[-1]))
+        return events.take(near[self.part_at(instants.take(near)) >= 0])
+
 
 def choose_window(trace: Trace, streams: Streams) -> Window:
     unsteady = span(trace) - steady_time(trace)

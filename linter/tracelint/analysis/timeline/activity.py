@@ -16,16 +16,20 @@ def span(trace: Trace) -> Intervals:
     Python frames count only where there is nothing else: those that are open when the profiler
     starts or stops cover its own set-up and tear-down.
     """
-    work = trace.select(*HOST, *GPU_WORK) or trace.select(Kind.PYTHON) or unclassed_work(trace)
-    if not work:
-        return Intervals.none()
-    starts, ends = starts_and_ends(work)
-    if window := trace.with_role(Role.RECORDING_WINDOW):
-        # A label that is open when recording stops is closed only later, on export.
-        labels = trace.kinds.take(work.indices) == Kind.ANNOTATION.value
-        stop = trace.ends[window.indices].max()
-        ends[labels & (starts < stop) & (ends > stop)] = stop
-    return Intervals.between(starts.min(), ends.max())
+    work = [trace.select(kind) for kind in (*HOST, *GPU_WORK)]
+    if not any(work):
+        work = [trace.select(Kind.PYTHON) or unclassed_work(trace)]
+    first, last = np.inf, -np.inf
+    for events in filter(None, work):
+        starts, ends = starts_and_ends(events)
+        if events.first().kind is Kind.ANNOTATION and (
+            window := trace.with_role(Role.RECORDING_WINDOW)
+        ):
+            # A label that is open when recording stops is closed only later, on export.
+            stop = trace.ends[window.indices].max()
+            ends[(starts < stop) & (ends > stop)] = stop
+        first, last = min(first, starts.min()), max(last, ends.max())
+    return Intervals.between(first, last)
 
 
 def unclassed_work(trace: Trace) -> Records:

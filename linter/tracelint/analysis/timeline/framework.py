@@ -10,7 +10,7 @@ def from_nvidia_tool(profile: Profile) -> bool:
 
 
 def has_torch_ops(profile: Profile) -> bool:
-    return bool(profile.select(Kind.OP).named(ops.ATEN))
+    return bool(profile.select(Kind.OP).matching(ops.ATEN).any())
 
 
 @per_profile

@@ -137,7 +137,8 @@ def by_start(events: Records) -> Records:
 
 
 def _sorted_with_reach(starts: Times, ends: Times) -> tuple[Times, Times, Times]:
-    kept = np.flatnonzero(ends > starts)
-    order = kept.take(np.argsort(starts.take(kept), kind="stable"))
+    order = np.argsort(starts, kind="stable")
+    if not (is_kept := ends > starts).all():
+        order = order.compress(is_kept.take(order))
     ends = ends.take(order)
     return starts.take(order), ends, np.maximum.accumulate(ends)

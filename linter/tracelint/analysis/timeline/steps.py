@@ -78,8 +78,8 @@ def _on_busiest_thread(trace: Trace, events: Records) -> Records:
 
 
 def _is_empty(trace: Trace, marker: int) -> bool:
-    work = trace.select(Kind.OP) | trace.select(Kind.RUNTIME).named(calls.LAUNCH)
-    starts = trace.starts[work.indices]
+    launches = trace.select(Kind.RUNTIME).named(calls.LAUNCH)
+    starts = trace.starts.take(np.append(trace.select(Kind.OP).indices, launches.indices))
     return bool(len(starts)) and not (starts >= trace.starts[marker]).any()
 
 

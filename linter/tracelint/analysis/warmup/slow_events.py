@@ -120,7 +120,7 @@ def slow_ops(trace: Trace) -> tuple[UsualTimes, UsualTimes]:
 def _slow_to_launch(trace: Trace, long: Records) -> tuple[Records, Records]:
     """The ops that take long to launch: those that load a library, and those that do so again."""
     launches = runtime_calls(trace).named(calls.KERNEL_LAUNCH).indices
-    slow = long.named(ops.ATEN).not_named(ops.TRANSFER_OP)
+    slow = long.where(long.times_us > LIBRARY_LOAD_US).named(ops.ATEN).not_named(ops.TRANSFER_OP)
     slow = slow.where(trace.at(trace.parents[launches]).holds(slow.indices))
     slow = slow.where(trace.self_times_us(slow.indices) > LIBRARY_LOAD_US)
     if not slow:

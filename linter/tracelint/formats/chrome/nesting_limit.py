@@ -23,10 +23,12 @@ def may_nest_deeply(data: bytes, depth: int = 0) -> bool:
         piece = np.frombuffer(data, np.uint8, min(_STRIDE, len(data) - start), start) | _FOLD
         opened, closed = _count_by_word(piece == _OPENER), _count_by_word(piece == _CLOSER)
         levels = level + np.cumsum(opened.astype(np.int32) - closed, dtype=np.int32)
-        floors = np.minimum(lowest, np.minimum.accumulate(levels))
-        if (levels + closed - floors).max() + depth > limits.MAX_NESTING:
-            return True
-        level, lowest = int(levels[-1]), int(floors[-1])
+        floor = min(lowest, int(levels.min()))
+        if int(levels.max()) + int(closed.max()) - floor + depth > limits.MAX_NESTING:
+            floors = np.minimum(lowest, np.minimum.accumulate(levels))
+            if (levels + closed - floors).max() + depth > limits.MAX_NESTING:
+                return True
+        level, lowest = int(levels[-1]), floor
     return False
 
 
