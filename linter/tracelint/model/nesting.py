@@ -4,8 +4,8 @@ import numpy as np
 
 from tracelint.model.profile import NONE, Indices, Mask, Times
 
-# The working arrays of so many spans fit in the processor's cache.
-_AT_ONCE = 1 << 15
+# The working arrays of so many spans stay in the processor's cache.
+_AT_ONCE = 1 << 17
 
 
 def innermost_holders(lanes: Indices, starts: Times, ends: Times) -> Indices:

@@ -14,6 +14,7 @@ import numpy as np
 from msgspec import Raw, Struct, field
 from numpy.typing import NDArray
 
+from tracelint.formats.chrome.tracks import LearningDecoder, TrackIds
 from tracelint.vocabulary import keys
 
 NO_TIME = -(1 << 62)
@@ -22,8 +23,6 @@ NO_ID = -1
 _EXACT_FLOATS = float(1 << 43)
 _ABSENT = Raw(b"null")
 
-RawTrack = tuple[str, str, int | str, int | str]
-"""An event's ph, cat, pid and tid."""
 _NO_DETAIL = b"null"
 
 DTYPES: dict[str, type[np.generic]] = {
@@ -90,7 +89,7 @@ class _LooseEvent(Struct, gc=False):
 
 
 _encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(list[_Event]).decode
+_decode = LearningDecoder(_Event)
 _decode_loosely = msgspec.json.Decoder(
     list[_LooseEvent | list[Raw] | str | float | bool | None], float_hook=Decimal
 ).decode
@@ -102,13 +101,15 @@ class Columns:
     def __init__(self) -> None:
         self.length = 0
         self._data = {name: bytearray() for name in DTYPES}
-        self._ids: dict[str, dict[Any, int]] = {
-            name: defaultdict(count().__next__) for name in _INTERNED
+        self._ids: dict[str, Any] = {
+            "track": TrackIds(),
+            "name": defaultdict(count().__next__),
+            "detail": defaultdict(count().__next__),
         }
         self._ids["detail"][_NO_DETAIL]  # Takes the id 0.
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_ids": {name: dict(ids) for name, ids in self._ids.items()}}
+        return vars(self) | {"_ids": {name: list(ids) for name, ids in self._ids.items()}}
 
     def values(self, column: str) -> list[Any]:
         """What the ids in an interned column stand for."""
@@ -175,7 +176,7 @@ class Columns:
         # Numbers come first, since one that is out of range must leave nothing interned.
         packed = {column: _packed(values, column) for column, values in numbers.items()}
         tracks, names, details = (self._ids[column] for column in _INTERNED)
-        packed["track"] = _packed([tracks[e.ph, e.cat, e.pid, e.tid] for e in events], "track")
+        packed["track"] = _packed(tracks.of(events), "track")
         packed["name"] = _packed([names[e.name] for e in events], "name")
         packed["detail"] = _packed(_detail_ids(args, details), "detail")
         for column, values in packed.items():

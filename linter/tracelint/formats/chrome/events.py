@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from tracelint.formats.chrome.blocks import LONGEST_PARSED, Block
 from tracelint.formats.chrome.raw_fields import RawFields
+from tracelint.formats.chrome.tracks import TRACK_FIELDS
 from tracelint.model.columns import Coded, Column, Key, Numeric
 from tracelint.model.event_store import EventStore
 from tracelint.model.profile import Indices, Profile
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
 _split = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _decode = msgspec.json.Decoder(float_hook=float).decode
 _NAME = rb'"name"\s*+:\s*+(?:"((?:[^"\\]++|\\.)*+)")?'
-_TRACK_FIELDS = ("ph", "cat", "pid", "tid")
 # What the decoder's columns make of a value that is absent or is not text.
 _COERCED = r"(?:-?[\d.]+(?:E[+-]?\d+)?|True|False|\[(?:[\d'\"\[{TFND-].*)?\]|\{.*\})?"
 
@@ -33,7 +33,7 @@ _COERCED = r"(?:-?[\d.]+(?:E[+-]?\d+)?|True|False|\[(?:[\d'\"\[{TFND-].*)?\]|\{.
 class JsonEvents(EventStore):
     """An event's index in the array gives its block, and its ordinal in that block."""
 
-    in_memory = (*EventStore.in_memory, *_TRACK_FIELDS)
+    in_memory = (*EventStore.in_memory, *TRACK_FIELDS)
 
     def __init__(self, text: Buffer, blocks: Sequence[Block], tracks: Coded) -> None:
         self._tracks = tracks
@@ -103,7 +103,7 @@ class JsonEvents(EventStore):
                 return self._durations(trace, indices)
             case ("name",):
                 return self._uncoerced(key, super().column(trace, key, indices).coded(), indices)
-            case (name,) if name in _TRACK_FIELDS:
+            case (name,) if name in TRACK_FIELDS:
                 return self._uncoerced(key, self._track_field(name, indices), indices)
         return self._from_file(key, indices)
 
@@ -118,7 +118,7 @@ class JsonEvents(EventStore):
         return self._raw.column(key, indices, self.blocks_of)
 
     def _track_field(self, name: str, indices: Indices) -> Coded:
-        values = [track[_TRACK_FIELDS.index(name)] for track in self._tracks.values]
+        values = [track[TRACK_FIELDS.index(name)] for track in self._tracks.values]
         return Coded(values, self._tracks.ids.take(indices))
 
     def _durations(self, trace: Profile, indices: Indices) -> Numeric:

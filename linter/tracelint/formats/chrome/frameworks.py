@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tracelint.formats.chrome.columns import RawTrack
 from tracelint.formats.chrome.events import JsonEvents
+from tracelint.formats.chrome.tracks import RawTrack
 from tracelint.model.columns import ABSENT
 from tracelint.model.profile import Indices
 from tracelint.vocabulary import exporters, keys

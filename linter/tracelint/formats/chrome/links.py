@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from tracelint.formats.chrome.columns import NO_ID, Columns, RawTrack
+from tracelint.formats.chrome.columns import NO_ID, Columns
+from tracelint.formats.chrome.tracks import RawTrack
 from tracelint.model.profile import NONE, Indices, Mask, Times, distinct
 from tracelint.vocabulary.kinds import GPU_WORK, Kind
 

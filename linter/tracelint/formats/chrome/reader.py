@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tracelint.formats.chrome.blocks import BLOCK_BYTES
-from tracelint.formats.chrome.columns import NO_TIME, Columns, RawTrack
+from tracelint.formats.chrome.columns import NO_TIME, Columns
 from tracelint.formats.chrome.copies import name_copies
 from tracelint.formats.chrome.envelope import Opening
 from tracelint.formats.chrome.frameworks import find_framework
@@ -23,6 +23,7 @@ from tracelint.formats.chrome.metadata import (
     read_world_size,
 )
 from tracelint.formats.chrome.trace_json import ParsedTrace, parse_trace
+from tracelint.formats.chrome.tracks import RawTrack
 from tracelint.formats.format import Progress
 from tracelint.model.details import Details
 from tracelint.model.profile import Indices, Mask, Times

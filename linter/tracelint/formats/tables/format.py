@@ -30,10 +30,13 @@ class PrintedTables(Format):
     markers = (*columns.TORCH_MARKERS, *columns.NVIDIA_MARKERS)
 
     def find_tables(self, source: Source, start: int, stop: int | None) -> list[Table]:
-        tables = _tables_as_given(source, start, stop)
         end = source.text.size() if stop is None else stop
+        is_short = 0 < end - start <= _LONGEST_REPAIRED
+        if is_short and not any(lines_with(source, self.markers, start, end)):
+            return []
+        tables = _tables_as_given(source, start, stop)
         suspect = not tables or any(table.damage or _broken_lines(table) for table in tables)
-        if suspect and 0 < end - start <= _LONGEST_REPAIRED:
+        if suspect and is_short:
             tables = _best_repaired(source, Span(start, end), tables)
         if tables and stop is None and source.cut_off:
             _note_cut(tables[-1])
@@ -65,8 +68,6 @@ def _tables_as_given(source: Source, start: int, stop: int | None) -> list[Table
 
 def _best_repaired(source: Source, within: Span, tables: list[Table]) -> list[Table]:
     """The tables of a repaired text, where that reads better than the text as given."""
-    if not any(lines_with(source, PrintedTables.markers, *within)):
-        return tables
     from tracelint.formats.tables.repairs import repaired
 
     readings = (_tables_as_given(text, 0, None) for text in repaired(source, within))
