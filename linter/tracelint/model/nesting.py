@@ -4,8 +4,8 @@ import numpy as np
 
 from tracelint.model.profile import NONE, Indices, Mask, Times
 
-# The working arrays of so many spans stay in the processor's cache.
-_AT_ONCE = 1 << 17
+AT_ONCE = 1 << 16
+"""The working arrays of so many events stay in the processor's cache."""
 
 
 def innermost_holders(lanes: Indices, starts: Times, ends: Times) -> Indices:
@@ -16,8 +16,8 @@ def innermost_holders(lanes: Indices, starts: Times, ends: Times) -> Indices:
     """
     parents = np.arange(-1, len(starts) - 1, dtype=np.int32)
     parents[np.flatnonzero(lanes[1:] != lanes[:-1]) + 1] = NONE
-    for first in range(0, len(starts), _AT_ONCE):
-        part = slice(first, first + _AT_ONCE)
+    for first in range(0, len(starts), AT_ONCE):
+        part = slice(first, first + AT_ONCE)
         probes = ends[part] - np.minimum((ends[part] - starts[part]) / 4, 1.0)
         unsettled, candidates = np.arange(first, first + len(probes)), parents[part]
         # Start from the previous span, and jump to its candidate until one reaches far enough.

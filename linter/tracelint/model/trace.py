@@ -14,7 +14,7 @@ from tracelint.model.damage import Damage
 from tracelint.model.details import Details, Inputs
 from tracelint.model.event_store import EventStore
 from tracelint.model.hardware import Device, LaunchShape
-from tracelint.model.nesting import innermost_holders, marked_ancestors, nesting_order
+from tracelint.model.nesting import AT_ONCE, innermost_holders, marked_ancestors, nesting_order
 from tracelint.model.profile import NONE, Indices, Mask, Profile, Records, Times
 from tracelint.source.positions import NOWHERE, Span
 from tracelint.source.text import Source
@@ -135,6 +135,7 @@ class Trace(Profile):
         return indices.take(nesting_order(*self._lanes_and_spans(indices), ranks))
 
     def _lanes_and_spans(self, indices: Indices) -> tuple[Indices, Times, Times]:
+        indices = np.asarray(indices, np.intp)
         return self.lanes(indices), self.starts.take(indices), self.ends.take(indices)
 
     @cached_property
@@ -163,6 +164,7 @@ class Trace(Profile):
 
     def callers(self, indices: Indices) -> Indices:
         """One step towards the user's code: GPU work to its launch, a host event to its parent."""
+        indices = np.asarray(indices, np.intp)
         above = self.parents.take(indices)
         slots = np.flatnonzero(above < 0)
         orphans = indices.take(slots)
@@ -188,15 +190,18 @@ class Trace(Profile):
     def enclosing(self, indices: Indices, among: Records, *, outermost: bool = False) -> Indices:
         """For each event, the nearest (or farthest) of its callers that is in `among`, or NONE."""
         found = np.full(len(indices), NONE, np.int32)
-        if not len(among) or not len(indices):
-            return found
-        wanted = self._members(among)
+        for first in range(0, len(indices) if len(among) else 0, AT_ONCE):
+            part = slice(first, first + AT_ONCE)
+            self._climb(indices[part], self._members(among), outermost, found[part])
+        return found
+
+    def _climb(self, indices: Indices, wanted: Mask, outermost: bool, found: Indices) -> None:
         slots, current = np.arange(len(indices)), self.callers(indices)
         for _ in range(_USUAL_DEPTH):
             # `take` is several times as fast as an index or a mask in brackets.
             if not len(alive := np.flatnonzero(current >= 0)):
-                return found
-            slots, current = slots.take(alive), current.take(alive)
+                return
+            slots, current = slots.take(alive), current.take(alive).astype(np.intp)
             hits = np.flatnonzero(wanted.take(current))
             found[slots.take(hits)] = current.take(hits)
             current = self.parents.take(current)
@@ -206,7 +211,6 @@ class Trace(Profile):
             current
         ]
         found[slots[above >= 0]] = above[above >= 0]
-        return found
 
     def frames_around(self, index: int) -> Records:
         """The Python frames around a host event, innermost first."""

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from tracelint.source.buffer import Buffer
 
-_CHUNK = 1 << 20
+_CHUNK = 1 << 19
 _EXCERPT_BYTES = 480
 
 

@@ -8,10 +8,11 @@ from tracelint.analysis.timeline.intervals import Intervals
 from tracelint.model.profile import Mask, Records
 from tracelint.vocabulary.kinds import HOST, Kind
 
+_IS_ON_HOST = np.array([kind in (*HOST, Kind.PYTHON, Kind.OVERHEAD) for kind in sorted(Kind)])
+
 
 def on_host(records: Records) -> Records:
-    kinds = records.profile.kinds[records.indices]
-    return records.where(np.isin(kinds, (*HOST, Kind.PYTHON, Kind.OVERHEAD), kind="table"))
+    return records.where(_IS_ON_HOST.take(records.profile.kinds.take(records.indices)))
 
 
 def host_places(graph: Graph, records: Records) -> Intervals:

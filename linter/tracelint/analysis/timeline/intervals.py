@@ -77,6 +77,10 @@ class Intervals:
             return other & self  # The time taken follows the smaller set.
         first = np.searchsorted(other.ends, self.starts, "right")
         counts = np.searchsorted(other.starts, self.ends, "left") - first
+        if len(self) == 1:  # As the span is, and most often the steady time.
+            inside = slice(first[0], first[0] + counts[0])
+            starts, ends = other.starts[inside], other.ends[inside]
+            return Intervals(np.maximum(starts, self.starts), np.minimum(ends, self.ends))
         ours = np.repeat(np.arange(len(self)), counts)
         theirs = np.arange(len(ours)) - np.repeat(np.cumsum(counts) - counts - first, counts)
         del first, counts

@@ -152,12 +152,11 @@ def _times(columns: Columns, is_work: Mask) -> tuple[Times, Times, Mask]:
         real &= is_work
     origin = 0
     if real.any():
-        first = int(whole.min(where=real, initial=-NO_TIME))
-        extent = int(whole.max(where=real, initial=NO_TIME)) - first
+        first, last = _extremes(whole, real)
         # A trace may start at 0. But a lost time is written as 0 too, far from all the others.
         at_zero = timed & (whole == 0)
-        reach = float(durations.max(where=at_zero & (durations > 0), initial=0))
-        if first > 1e6 + 100 * (extent + reach):
+        reach = float(np.fmax.reduce(durations[at_zero], initial=0))
+        if first > 1e6 + 100 * (last - first + reach):
             timed &= ~at_zero
         origin = min(first, 0) if (timed & at_zero & is_work).any() else first
     whole -= origin
@@ -175,6 +174,11 @@ def _times(columns: Columns, is_work: Mask) -> tuple[Times, Times, Mask]:
     ends /= 1000
     starts /= 1000
     return starts, ends, timed
+
+
+def _extremes(values: Indices, among: Mask) -> tuple[int, int]:
+    chosen = values.compress(among)  # Several times as fast as `min(where=among)`.
+    return int(chosen.min()), int(chosen.max())
 
 
 def _pair_begins_with_ends(
