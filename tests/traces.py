@@ -3,7 +3,8 @@
 import json
 
 from tracelint.api import check_source
-from tracelint.engine.linter import Linters, Settings
+from tracelint.engine.linters import Linters
+from tracelint.engine.settings import Settings
 from tracelint.formats.chrome.envelope import find_events
 from tracelint.formats.chrome.reader import read_trace
 from tracelint.source.opening import open_bytes

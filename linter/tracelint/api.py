@@ -15,10 +15,9 @@ from tracelint.baseline.matching import Baseline
 from tracelint.baseline.stored import starts_as_baseline
 from tracelint.config.globs import glob_for_recordings
 from tracelint.config.paths import absolute_path
-from tracelint.engine.jobs.gathering import judge_files
-from tracelint.engine.jobs.merged import check_profile
 from tracelint.engine.linted_file import LintedFile
-from tracelint.engine.linter import Linters, Settings
+from tracelint.engine.linters import Linters
+from tracelint.engine.settings import Settings
 from tracelint.formats.format import Progress
 from tracelint.formats.registry import read_profiles
 from tracelint.model.finding import Finding, Severity
@@ -68,9 +67,19 @@ def check_source(
     `among_others` are not done until `judge_jobs` has seen them all.
     """
     result = FileResult(path=name, status="checked")
+    load_linter = cache(partial(linters.for_file, path))
+
+    def on_progress(share: float | None) -> None:
+        # A mistake in the config need not wait for a long read, and workers decode meanwhile.
+        load_linter()
+        if progress:
+            progress(share)
+
     try:
-        profiles = read_profiles(open_source(), progress, jobs)
-        linter, place = linters.for_file(path), path and absolute_path(path)
+        profiles = read_profiles(open_source(), on_progress, jobs)
+        from tracelint.engine.jobs.merged import check_profile
+
+        linter, place = load_linter(), path and absolute_path(path)
         for profile in profiles:
             stated: list[Finding] = []
             linted, problems = check_profile(
@@ -121,7 +130,10 @@ def judge_jobs(
         for file, path in files
         if path and awaits_job(file)
     ]
-    remarks += judge_files(ranks, lambda name, path: read_profiles(open_path(path, name)))
+    if ranks:
+        from tracelint.engine.jobs.gathering import judge_files
+
+        remarks += judge_files(ranks, lambda name, path: read_profiles(open_path(path, name)))
     read_baseline = cache(Baseline.read)
     for linted in ranks:
         if linters.settings.for_page:

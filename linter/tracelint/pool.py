@@ -23,6 +23,7 @@ STOP_SIGNALS = [each for each in signal.Signals if each.name in ("SIGTERM", "SIG
 """The signals by which a process is asked to end, besides Ctrl-C."""
 
 _PR_SET_PDEATHSIG = 1
+_PIPE_BYTES = 4 << 20
 _T = TypeVar("_T")
 
 
@@ -51,6 +52,8 @@ class _Worker:
         context: Any = get_context("fork" if CAN_FORK else "spawn")
         self._pipe, theirs = context.Pipe()
         with theirs:
+            if CAN_FORK:
+                _widen(theirs)
             arguments = theirs, os.getpid(), scratch, prepare
             self.process = context.Process(target=_serve, args=arguments)
             self.process.start()
@@ -71,6 +74,14 @@ class _Worker:
         self.process.kill()
         self.process.join()
         self._pipe.close()
+
+
+def _widen(pipe: "Connection") -> None:
+    """Lets a result be sent at once. A busy parent takes milliseconds to get to each piece."""
+    import socket
+
+    with socket.fromfd(pipe.fileno(), socket.AF_UNIX, socket.SOCK_STREAM) as end:
+        end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _PIPE_BYTES)
 
 
 class Pool:

@@ -9,7 +9,8 @@ import pytest
 from recordings import ONLY_SYNCS, call, clean, files_in, findings_in, record, syncing
 from tracelint.cli import fan_out
 from tracelint.config.toml_files import ConfigError
-from tracelint.engine.linter import Linters, Settings
+from tracelint.engine.linters import Linters
+from tracelint.engine.settings import Settings
 from tracelint.source.walking import find_inputs
 
 LFS_POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n"

@@ -3,7 +3,8 @@ import json
 import pytest
 
 from tracelint.api import check_source
-from tracelint.engine.linter import Linters, Settings
+from tracelint.engine.linters import Linters
+from tracelint.engine.settings import Settings
 from tracelint.report.summary_json import summary_json
 from tracelint.report.terminal.styled import cell_width, plain
 from tracelint.report.terminal.summary import summary_lines

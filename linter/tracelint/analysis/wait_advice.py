@@ -12,7 +12,7 @@ from tracelint.model.dispatch import Table, Trace, by_kind
 from tracelint.model.profile import Indices, Mask, per_profile
 from tracelint.text.wording import code
 from tracelint.vocabulary import frames, library_waits, ops
-from tracelint.vocabulary.kinds import HOST, Kind
+from tracelint.vocabulary.kinds import Kind
 from tracelint.vocabulary.library_waits import GRAD_SCALER, LIBRARY_WAITS, LibraryWait
 
 # A cause with a smaller share of a site's waits is not named.
@@ -76,7 +76,7 @@ def _holders(trace: Trace) -> dict[LibraryWait, Scopes]:
 
 def _follow_overflow_check(trace: Trace, calls: Indices) -> Mask:
     """Without stacks, the scaler's read is the first between its check and the optimizer's step."""
-    host = trace.select(*HOST)
+    host = trace.select(Kind.OP, Kind.ANNOTATION)
     if not (checks := host.named(library_waits.OVERFLOW_CHECK)):
         return np.zeros(len(calls), bool)
     closers = host.named(f"{ops.OPTIMIZER_STEP}|{library_waits.SCALE_UPDATE}")

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tracelint.api import Run, judge_jobs, open_baseline
 from tracelint.cli.commands import CLEAN, FINDINGS, TROUBLE
-from tracelint.cli.fan_out import check_inputs
+from tracelint.cli.fan_out import check_inputs, is_one_large_file
 from tracelint.cli.options import with_settings
 from tracelint.cli.overwriting import guard_files, is_same_file, refuse_to_overwrite
 from tracelint.cli.terminal import (
@@ -20,7 +20,8 @@ from tracelint.cli.terminal import (
     print_verbatim,
     terminal_width,
 )
-from tracelint.engine.linter import Linters, Settings
+from tracelint.engine.linters import Linters
+from tracelint.engine.settings import Settings
 from tracelint.model.finding import Severity
 from tracelint.model.results import FileResult
 from tracelint.pool import usable_cores
@@ -69,8 +70,9 @@ def check(
     baseline = _baseline_path(baseline, write_baseline, output)
     guard_files(output, write_baseline, inputs, linters)
     chosen = open_baseline(baseline, to_rewrite=bool(write_baseline)) if baseline else None
-    if inputs and inputs[0].named and not skip_unknown:
-        linters.for_file(inputs[0].path)  # A mistake in the config need not wait for a long read.
+    # A mistake in the config comes first. A large trace has it loaded while its workers decode.
+    if inputs and inputs[0].named and not skip_unknown and not is_one_large_file(inputs):
+        linters.for_file(inputs[0].path)
     with ProgressBar() as bar:
         found = check_inputs(inputs, linters, jobs or usable_cores(), bar.show, chosen is None)
     results = _without_strays(dict(zip(inputs, found, strict=True)), output, skip_unknown)

@@ -12,7 +12,8 @@ from tracelint.cli.options import with_settings
 from tracelint.cli.terminal import ProgressBar, print_error, print_lines, print_text, terminal_width
 from tracelint.compare.gate import Verdict
 from tracelint.compare.recordings import Recording
-from tracelint.engine.linter import Linters, Settings
+from tracelint.engine.linters import Linters
+from tracelint.engine.settings import Settings
 from tracelint.pool import usable_cores
 from tracelint.report.diff.json_output import diff_json
 from tracelint.report.diff.markdown import diff_markdown

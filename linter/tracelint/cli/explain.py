@@ -6,7 +6,7 @@ from tracelint.cli.options import with_settings
 from tracelint.cli.rules import linter_here
 from tracelint.cli.terminal import print_lines, terminal_width
 from tracelint.config.toml_files import ConfigError
-from tracelint.engine.linter import Settings
+from tracelint.engine.settings import Settings
 from tracelint.report.terminal.rule_pages import explanation_lines
 
 

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 
 from tracelint.api import check_source
-from tracelint.engine.linter import Linters, Settings
+from tracelint.engine.linters import Linters
+from tracelint.engine.settings import Settings
 from tracelint.model.results import FileResult, Problem
 from tracelint.pool import NoWorkers, WorkerDied, worker_pool
 from tracelint.source.compression import SUFFIX
@@ -78,6 +79,10 @@ def check_inputs(
         taken = time.monotonic() - started
         spent, slowest = spent + taken, max(slowest, taken)
     return [done[entry] for entry in inputs]
+
+
+def is_one_large_file(inputs: Sequence[Input]) -> bool:
+    return len(inputs) == 1 and inputs[0].size is not None and _weight(inputs[0]) >= _LARGE_BYTES
 
 
 def _weight(entry: Input) -> int:

@@ -13,8 +13,9 @@ from tracelint.config.files import CONFIG_NAME, PYPROJECT, load_config
 from tracelint.config.paths import shown_path
 from tracelint.config.toml_files import ConfigError
 from tracelint.config.writing import write_atomically
-from tracelint.engine.linter import Linters, Settings
+from tracelint.engine.linters import Linters
 from tracelint.engine.loading.catalogue import RULE_NAME, load_rules
+from tracelint.engine.settings import Settings
 from tracelint.report.terminal.styled import prose
 
 _FOLDER = "perf/rules"

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
-from tracelint.engine.linter import Settings
+from tracelint.engine.settings import Settings
 
 _Result = TypeVar("_Result")
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)

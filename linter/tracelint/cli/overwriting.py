@@ -9,8 +9,7 @@ from pathlib import Path
 from tracelint.api import holds_profile, is_baseline
 from tracelint.config.files import CONFIG_NAME, PYPROJECT, load_config
 from tracelint.config.toml_files import ConfigError
-from tracelint.engine.linter import Linters
-from tracelint.engine.loading.catalogue import rule_files
+from tracelint.engine.linters import Linters
 from tracelint.source.compression import compression_of
 from tracelint.source.errors import TracelintError
 from tracelint.source.foreign import SQLITE_MAGIC
@@ -71,6 +70,8 @@ def _settings_files(
     inputs: Sequence[Input], linters: Linters, *, baselines: bool
 ) -> Iterator[Path]:
     """Finds the configs of the inputs and of the working folder, and the files that they name."""
+    from tracelint.engine.loading.catalogue import rule_files
+
     rule_paths = list(linters.settings.rule_paths)
     configs: set[Path | None] = set()
     for path in {None, *(entry.path for entry in inputs)}:

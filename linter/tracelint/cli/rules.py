@@ -4,7 +4,9 @@ import click
 
 from tracelint.cli.options import with_settings
 from tracelint.cli.terminal import print_error, print_lines, terminal_width
-from tracelint.engine.linter import Linter, Linters, Settings
+from tracelint.engine.linter import Linter
+from tracelint.engine.linters import Linters
+from tracelint.engine.settings import Settings
 from tracelint.report.terminal.rule_pages import catalogue_lines
 
 

@@ -19,7 +19,8 @@ from tracelint.cli.terminal import (
     print_to_stderr,
     terminal_width,
 )
-from tracelint.engine.linter import Linters, Settings
+from tracelint.engine.linters import Linters
+from tracelint.engine.settings import Settings
 from tracelint.recording.history import DEFAULT_FOLDER
 from tracelint.recording.inside.messages import Request
 from tracelint.recording.launching import Script

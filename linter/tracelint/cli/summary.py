@@ -14,7 +14,8 @@ from tracelint.cli.commands import CLEAN, TROUBLE
 from tracelint.cli.fan_out import check_inputs
 from tracelint.cli.options import with_settings
 from tracelint.cli.terminal import ProgressBar, print_error, print_lines, print_text, terminal_width
-from tracelint.engine.linter import Linters, Settings
+from tracelint.engine.linters import Linters
+from tracelint.engine.settings import Settings
 from tracelint.model.profile import Profile
 from tracelint.model.results import FileResult
 from tracelint.pool import usable_cores

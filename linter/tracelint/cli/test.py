@@ -10,8 +10,8 @@ from tracelint.cli.options import with_settings
 from tracelint.cli.rules import linter_here
 from tracelint.cli.terminal import print_lines, terminal_width
 from tracelint.config.toml_files import ConfigError
-from tracelint.engine.linter import Settings
 from tracelint.engine.loading.catalogue import BUILT_IN, rule_files
+from tracelint.engine.settings import Settings
 from tracelint.report.terminal.example_results import outcome_lines
 from tracelint.testing.runner import run_examples
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -9,17 +10,18 @@ from tracelint.config.files import Suppression
 from tracelint.config.paths import relative_path
 from tracelint.config.suppression import covers_file
 from tracelint.engine.causes import Cause, causes_in
-from tracelint.engine.linter import Linter
-from tracelint.engine.loading.catalogue import BUILT_IN
 from tracelint.model.finding import Finding, Severity
 from tracelint.model.results import FileResult
+
+if TYPE_CHECKING:
+    from tracelint.engine.linter import Linter
 
 
 class LintedFile(Struct, frozen=True):
     file: FileResult
     path: Path | None
     """Absolute; None for a profile that is no file."""
-    linter: Linter
+    linter: "Linter"
 
     @property
     def warnings(self) -> list[str]:
@@ -52,6 +54,6 @@ class LintedFile(Struct, frozen=True):
         return (
             finding.severity is Severity.ERROR
             and loaded is not None
-            and loaded.origin == BUILT_IN
+            and loaded.is_built_in
             and "severity" not in self.linter.config.keys.rules.get(finding.rule, {})
         )

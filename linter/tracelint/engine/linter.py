@@ -2,25 +2,24 @@
 
 import traceback
 from collections.abc import Iterable, Sequence
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from tracelint.analysis.accounting.evidence import Evidence, can_be_judged, evidence_in
 from tracelint.analysis.accounting.totals import overview
 from tracelint.analysis.accounting.verdict import verdict
-from tracelint.analysis.ranks.summaries import rank_summary
 from tracelint.analysis.replay.pricing import pricer
-from tracelint.config.files import Config, ConfigKeys, find_config, load_config
-from tracelint.config.paths import absolute_path, relative_path, shown_path
+from tracelint.config.files import Config
+from tracelint.config.paths import relative_path, shown_path
 from tracelint.config.suppression import is_suppressed
 from tracelint.config.toml_files import ConfigError
-from tracelint.engine.loading.catalogue import BUILT_IN, load_rules
+from tracelint.engine.loading.catalogue import load_rules
 from tracelint.engine.plan import in_plan_order, planned
 from tracelint.engine.rule import GradedRule, Rule, findings_of, options_of
+from tracelint.engine.settings import Settings
 from tracelint.engine.superseding import one_for_each_cause
 from tracelint.model.finding import Finding, Severity
 from tracelint.model.profile import Profile
@@ -28,22 +27,6 @@ from tracelint.model.results import Problem, ProfileResult, Skipped
 from tracelint.source.errors import Unreadable
 from tracelint.text.wording import did_you_mean
 from tracelint.usercode.checkout import Checkout
-
-
-class Settings(Struct, frozen=True, kw_only=True):
-    """What the caller asks for, over and above the config."""
-
-    config: Path | None = None
-    isolated: bool = False
-    select: tuple[str, ...] | None = None
-    ignore: tuple[str, ...] = ()
-    rule_paths: tuple[Path, ...] = ()
-    trusted: bool = True
-    """Whether local Python rules may run."""
-    for_page: bool = False
-    """Whether each result is to carry what the report page draws."""
-    keep_going: bool = False
-    """Whether the other rules run when a team's rule cannot be loaded."""
 
 
 class Linter:
@@ -112,7 +95,11 @@ class Linter:
         findings = list(map(self.as_configured, one_for_each_cause(findings, self.rules, profile)))
         priced = [finding for finding in findings if finding.change]
         findings, plan = planned(findings, prices, partial(self._graded_again, profile))
-        totals = overview(profile)
+        totals, summary = overview(profile), None
+        if among_others:
+            from tracelint.analysis.ranks.summaries import rank_summary
+
+            summary = rank_summary(profile, in_plan_order(priced, plan))
         return ProfileResult(
             kind=profile.kind,
             dialect=profile.dialect,
@@ -135,7 +122,7 @@ class Linter:
             replay_error=prices.error if prices else None,
             plan=plan,
             caveat=prices.caveat if prices else None,
-            summary=rank_summary(profile, in_plan_order(priced, plan)) if among_others else None,
+            summary=summary,
         ), problems
 
     def as_configured(self, finding: Finding) -> Finding:
@@ -150,7 +137,7 @@ class Linter:
 
     def _is_routine(self, rule: Rule, profile: Profile) -> bool:
         """Few recordings have memory events, and a report on time is whole without them."""
-        ours = self.catalogue.rules[rule.name].origin == BUILT_IN
+        ours = self.catalogue.rules[rule.name].is_built_in
         lacks_memory = Evidence.MEMORY in rule.needs & ~evidence_in(profile)
         return ours and lacks_memory and rule.name not in self._asked_for
 
@@ -221,30 +208,3 @@ class Linter:
                 hint = did_you_mean(key, [*declared, "severity"])
                 raise self.config.error(f"the rule {name} has no option `{key}`.{hint}", *place)
         return rule(values)
-
-
-class Linters:
-    """Gives each file the linter of its nearest config, or else of the working folder's."""
-
-    def __init__(
-        self, settings: Settings, cwd: Path | None = None, text: str | None = None
-    ) -> None:
-        """`cwd` stands in for the working folder, and `text` for the config file's content."""
-        self.settings = settings
-        self._folder = cwd or Path.cwd()
-        self._text = text
-        self._nearest = cache(find_config)
-        self._linters: dict[Path | None, Linter] = {}
-
-    def for_file(self, path: Path | None) -> Linter:
-        file = self.config_path(path)
-        if file not in self._linters:
-            config = load_config(file, self._text) if file else Config(ConfigKeys(), self._folder)
-            self._linters[file] = Linter(config, self.settings)
-        return self._linters[file]
-
-    def config_path(self, path: Path | None) -> Path | None:
-        if self.settings.config or self.settings.isolated:
-            return self.settings.config
-        nearest = self._nearest(absolute_path(self._folder / path).parent) if path else None
-        return nearest or self._nearest(self._folder.resolve())

@@ -66,9 +66,12 @@ class Profile(ABC):
 
     def select(self, *kinds: Kind) -> "Records":
         """The records of these kinds, or all, in file order."""
-        if (key := frozenset(kinds)) not in self._of_kind:
+        key = frozenset(kinds)
+        if len(key) > 1:  # Those that differ only in kinds that are absent share their records.
+            key = frozenset(filter(self.select, key)) or key
+        if key not in self._of_kind:
             wanted = np.zeros(len(self), bool) if kinds else np.ones(len(self), bool)
-            for kind in kinds:
+            for kind in key:
                 wanted |= self.kinds == kind.value
             self._of_kind[key] = self.at(np.flatnonzero(wanted))
         return self._of_kind[key]

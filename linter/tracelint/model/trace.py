@@ -127,7 +127,7 @@ class Trace(Profile):
 
     def with_role(self, role: Role) -> Records:
         wanted = np.array([track.role is role for track in self.tracks], bool)
-        return self.at(np.flatnonzero(wanted[self.track_ids]) if wanted.any() else [])
+        return self.at(np.flatnonzero(wanted.take(self.track_ids)) if wanted.any() else [])
 
     def in_order(self, indices: Indices) -> Indices:
         """By thread, then by time, outer events before those inside them."""

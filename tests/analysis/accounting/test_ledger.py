@@ -10,7 +10,8 @@ from depth import THOROUGH, cases
 from tracelint.analysis import overview
 from tracelint.analysis.accounting.ledger import Cause, ledger
 from tracelint.analysis.timeline.activity import busy, span
-from tracelint.engine.linter import Linters, Settings
+from tracelint.engine.linters import Linters
+from tracelint.engine.settings import Settings
 from tracelint.formats.registry import read_profiles
 from tracelint.source.errors import TracelintError
 from tracelint.source.opening import open_bytes, open_path

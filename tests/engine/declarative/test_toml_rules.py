@@ -2,7 +2,8 @@ import pytest
 
 from team_rules import SERVING, played, profile_of, toml_rule
 from tracelint.config.toml_files import ConfigError
-from tracelint.engine.linter import Linters, Settings
+from tracelint.engine.linters import Linters
+from tracelint.engine.settings import Settings
 from tracelint.testing import download, kernel, op, steps
 
 KERNELS = "@.kind == 'kernel'"

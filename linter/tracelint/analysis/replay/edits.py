@@ -51,6 +51,8 @@ def edit_for(player: Player, operation: Operation, outlook: Outlook) -> Edit:
 
 
 def _removed(player: Player, records: Records) -> Edit:
+    if not records:
+        return Edit()
     graph = player.graph
     work = launched_in(graph, records)
     # A graph's launch stays for the rest of its kernels.
@@ -77,7 +79,7 @@ def _unblocked(player: Player, records: Records) -> Edit:
 
 def _shortened(player: Player, records: Records, shares: Times) -> Edit:
     """GPU work that is named keeps its own share, whichever op launched it."""
-    graph, slots = player.graph, np.zeros(len(player.graph.trace), np.int32)
+    graph, slots = player.graph, np.zeros(len(player.graph.trace), np.min_scalar_type(len(records)))
     slots[records.indices] = np.arange(1, len(records) + 1)
     by_slot = np.append(1.0, np.broadcast_to(shares, len(records)))
     edit, host = Edit(kept=by_slot[slots[graph.work]]), on_host(records)

@@ -74,7 +74,8 @@ class Player:
         return np.where(self._gap_in_thread, np.maximum(np.diff(clock), 0), 0)
 
     def turns_us(self, edit: Edit) -> Times:
-        return np.where(edit.shares_kernel | (edit.kept == 0), 0, self.graph.turn_us)
+        is_gone = np.asarray(edit.shares_kernel | (edit.kept == 0))
+        return np.where(is_gone, 0, self.graph.turn_us) if is_gone.any() else self.graph.turn_us
 
     def once(self, edit: Edit, gaps_us: Times) -> float:
         """The window's time as it was recorded: once through, behind the work that it found."""
@@ -143,6 +144,8 @@ class Player:
     def _queue_edges(self, edit: Edit) -> tuple[Indices, Times]:
         """A launch waits for the work that is a queue's depth ahead of it, after the changes."""
         graph, checks = self.graph, self.graph.queue_checks
+        if not len(checks):
+            return checks, np.zeros(0)
         queued = graph.takes_room & ~np.asarray(edit.shares_launch) & (edit.kept > 0)
         counts, stream = np.append(0, np.cumsum(queued)), graph.stream[checks]
         first, last = (counts[np.searchsorted(graph.stream, stream, s)] for s in ("left", "right"))

@@ -1,20 +1,23 @@
 """A change's gain: 1 less the changed replay over the unchanged, so the model's error cancels."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from tracelint.analysis.accounting.totals import overview
 from tracelint.analysis.replay.outcome import Outcome, Outlook
-from tracelint.analysis.replay.timeline_model import Replay, replay_of
 from tracelint.analysis.replay.totals_model import Totals
 from tracelint.model.changes import Change, Fuse, Operation, Remove, Unblock
-from tracelint.model.dispatch import by_kind
+from tracelint.model.dispatch import Trace, by_kind
 from tracelint.model.finding import Limit
 from tracelint.model.profile import Profile, per_profile
 from tracelint.text.wording import percent
 from tracelint.vocabulary import calls
 from tracelint.vocabulary.kinds import GPU_WORK, Kind
+
+if TYPE_CHECKING:
+    from tracelint.analysis.replay.timeline_model import Replay
 
 _MOST_ERROR = 0.05
 _WAITING_CALL = f"{calls.SYNC}|{calls.FREE}"
@@ -34,7 +37,7 @@ class Pricer:
     """It prices changes of one profile, with a replay where there can be one."""
 
     def __init__(self, profile: Profile) -> None:
-        replay, totals = by_kind(profile, replay_of, lambda _: None), overview(profile)
+        replay, totals = by_kind(profile, _replay_of, lambda _: None), overview(profile)
         self._model: Replay | Totals = replay or Totals(profile)
         self.replay = replay
         self._outcomes: dict[object, Outcome] = {}
@@ -90,6 +93,12 @@ class Pricer:
         if key not in self._outcomes:
             self._outcomes[key] = self._model.play(operations, outlook, less_overhead=less)
         return self._outcomes[key]
+
+
+def _replay_of(trace: Trace) -> "Replay | None":
+    from tracelint.analysis.replay.timeline_model import replay_of  # A table starts without it.
+
+    return replay_of(trace)
 
 
 @per_profile

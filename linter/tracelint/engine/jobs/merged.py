@@ -12,7 +12,6 @@ from tracelint.analysis.ranks.processes import other_processes, rank_parts
 from tracelint.engine.jobs.judging import UNMATCHED, judge
 from tracelint.engine.jobs.members import Member
 from tracelint.engine.linted_file import LintedFile
-from tracelint.engine.loading.catalogue import BUILT_IN
 from tracelint.engine.rule import Rule
 from tracelint.model.changes import Change
 from tracelint.model.finding import Finding
@@ -49,7 +48,7 @@ class _MergedJob:
         self._parts = [*parts, *other_processes(parts)]
         rules, loaded = linted.linter.rules, linted.linter.catalogue.rules
         # A team's rule is written for the file, and may count or query all of it.
-        self._of_file = [r for r in rules if r.is_about_file or loaded[r.name].origin != BUILT_IN]
+        self._of_file = [r for r in rules if r.is_about_file or not loaded[r.name].is_built_in]
         self._of_rank = {rule.name: rule for rule in rules if rule not in self._of_file}
         self._changes: dict[FixKey, Change] = defaultdict(Change)
 

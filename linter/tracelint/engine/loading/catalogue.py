@@ -36,6 +36,10 @@ class LoadedRule(Struct, frozen=True):
     path: Path
 
     @property
+    def is_built_in(self) -> bool:
+        return self.origin == BUILT_IN
+
+    @property
     def line(self) -> int:
         """Where the rule is named."""
         if self.path.suffix == ".toml":

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 _split = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _decode = msgspec.json.Decoder(float_hook=float).decode
+_BETWEEN = frozenset(b", \t\n\r")
 _NAME = rb'"name"\s*+:\s*+(?:"((?:[^"\\]++|\\.)*+)")?'
 # What the decoder's columns make of a value that is absent or is not text.
 _COERCED = r"(?:-?[\d.]+(?:E[+-]?\d+)?|True|False|\[(?:[\d'\"\[{TFND-].*)?\]|\{.*\})?"
@@ -165,11 +166,11 @@ class JsonEvents(EventStore):
                 raise Unreadable("changed while it was being read; run again when it is complete.")
             lengths, starts, offset = list(map(len, elements)), [], 1
             for length in lengths:
-                while data[offset] in b", \t\n\r":
+                while data[offset] in _BETWEEN:
                     offset += 1
                 starts.append(offset - 1)
                 offset += length
-            bounds = np.column_stack([starts, np.add(starts, lengths)])
+            bounds = np.array([starts, lengths]).cumsum(axis=0).T
             spans = block.edits.undo(bounds) if block.edits else bounds
             self._last_split = number, elements, block.start + spans
         return self._last_split[1:]

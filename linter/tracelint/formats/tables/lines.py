@@ -71,12 +71,13 @@ class LineGrammar(Struct, frozen=True):
     starts: tuple[str, ...]
 
     def parse(self, start: str, line: Line) -> LineNode | None:
-        from lark import Token, UnexpectedInput
-
         if len(line.text) > _LONGEST_PARSED:
             return None
+        parser = _parser(self)
+        from lark import Token, UnexpectedInput
+
         try:
-            tree = _parser(self).parse(line.text, start)
+            tree = parser.parse(line.text, start)
         except UnexpectedInput:
             return None
         cells, offset, column = [], line.start, 0

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tracelint.api import judge_jobs
-from tracelint.engine.linter import Linters
+from tracelint.engine.linters import Linters
 from tracelint.model.finding import Finding
 from tracelint.model.ranks import JobResult
 from tracelint.model.results import FileResult

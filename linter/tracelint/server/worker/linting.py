@@ -11,7 +11,8 @@ from functools import cache, partial
 from tracelint.api import awaits_job, check_source
 from tracelint.config.paths import shown_path
 from tracelint.config.toml_files import ConfigError
-from tracelint.engine.linter import Linters, Settings
+from tracelint.engine.linters import Linters
+from tracelint.engine.settings import Settings
 from tracelint.model.finding import Severity
 from tracelint.server.messages import Ask, Inspect, Judge, Lint, Outcome, Place, Render, unchecked
 from tracelint.server.worker import notes

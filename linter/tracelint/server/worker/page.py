@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tracelint.api import check_source, judge_jobs, read_source
 from tracelint.config.paths import shown_path
-from tracelint.engine.linter import Linters
+from tracelint.engine.linters import Linters
 from tracelint.model.results import FileResult, Problem
 from tracelint.report.page.rendering import report_page
 from tracelint.server.messages import START, Link, Page, Render

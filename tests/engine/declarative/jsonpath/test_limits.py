@@ -14,7 +14,8 @@ from tracelint.engine.declarative.jsonpath import limits
 from tracelint.engine.declarative.jsonpath.conditions import PathError
 from tracelint.engine.declarative.jsonpath.parsing import parse_path
 from tracelint.engine.declarative.jsonpath.patterns import Pattern
-from tracelint.engine.linter import Linters, Settings
+from tracelint.engine.linters import Linters
+from tracelint.engine.settings import Settings
 from tracelint.testing import annotation, kernel, op
 
 NAME = "a" * 60 + "!"
