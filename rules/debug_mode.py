@@ -41,6 +41,8 @@ _LEAST_LAUNCHES = 6
 _NEARLY_ALL = 0.9
 # What an op takes before its first inner call when it stores no traceback.
 _DISPATCH_US = 5.0
+# An op stores a traceback for its own node, and for those of a weight and a bias..
+_MOST_NODES = 3
 
 
 def _blocking_kernel(ms: float) -> Part:
@@ -72,7 +74,7 @@ class DebugMode(GradedRule):
     kernel ends, so the host and the GPU take turns. Anomaly detection stores a traceback for each
     forward op, and tests each gradient for NaN, with a download every time. Other rules leave
     the waits that either switch makes to this one. For anomaly detection, the gain counts only the
-    tests and the tracebacks, and can be half of what you measure.
+    tests and the tracebacks, so you may measure more.
 
     ## How to fix it
 
@@ -200,7 +202,9 @@ def _tracebacks(trace: Trace, nodes: Records) -> Change:
     starts = trace.starts[made]
     own = np.where(calls_on, trace.starts[following], trace.ends[made]) - starts
     each = median(own[forward & calls_on]) - _DISPATCH_US
-    storing = Intervals.union(starts[forward], (starts + np.minimum(own, each))[forward])
+    # Where no inner call shows when the op's own work starts, it is taken to store one stack.
+    stored = np.where(calls_on, np.minimum(own - _DISPATCH_US, _MOST_NODES * each), each)
+    storing = Intervals.union(starts[forward], (starts + np.minimum(own, stored))[forward])
     return Change((RemoveTime(trace.at([]), storing.starts, storing.ends),))
 
 

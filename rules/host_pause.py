@@ -58,6 +58,7 @@ FIND_IT_IN_NSYS = "Add NVTX ranges, or look at nsys's CPU samples there, to see 
 # A shorter gap is ordinary Python between two ops.
 _GAP_US = 2000.0
 _OVER_USUAL = 5.0
+_ALIKE = 2.0
 _LEAST_STEPS = 3
 _WORK = (op("aten::mm", kernel(ms=10)), op("aten::item", download()))
 
@@ -188,6 +189,13 @@ class HostPause(GradedRule):
             title="a label names it",
             says="`plot`",
         ),
+        flags(
+            *[steps(1, host(100), *_WORK), steps(4, *_WORK)] * 2,
+            title="one pause opens the recording, and a like one follows",
+            count=2,
+            gain=(0.64, 0.69),
+        ),
+        passes(steps(1, host(100), *_WORK), steps(9, *_WORK), title="the profiler starts"),
         passes(steps(6, host(100), *_WORK), title="the same host work in every step"),
         passes(
             steps(3, *_WORK),
@@ -237,7 +245,13 @@ def _pauses(trace: Trace, least_us: float) -> Intervals:
     by_step = np.bincount(numbers, idle_us, len(loop)).astype(float)
     unusual = (totals >= least_us) & (totals > _OVER_USUAL * usual)
     stands_out = by_step - median(by_step[1:]) >= least_us
-    found = gaps.where(unusual[cells] & stands_out[numbers] & (idle_us > _GAP_US))
+    is_pause = unusual[cells] & stands_out[numbers] & (idle_us > _GAP_US)
+    found = gaps.where(is_pause)
+    # Before the first event the profiler may be starting, unless such a pause comes there again.
+    opening = Intervals.between(loop.starts[0], working.starts[0])
+    there_us, opening_us = idle_us[is_pause & (names == trace.name_ids[enders[0]])], opening.total
+    if ((there_us < _ALIKE * opening_us) & (opening_us < _ALIKE * there_us)).any():
+        found |= opening
     return (found & steady_time(trace)) - _other_causes(trace)
 
 

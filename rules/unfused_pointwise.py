@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from tracelint import Evidence, Finding, GradedRule, Kind, Profile, Records, Severity, option
 from tracelint.analysis import (
+    at_best,
     by_module,
     code,
     compute_kernels,
@@ -84,6 +85,7 @@ class UnfusedPointwise(GradedRule):
     three. A run is three or more pointwise or reduction kernels in a row over one shape, outside
     compiled regions, optimizers and attention. Casts and fills make no run by themselves, but those
     in a run count in its gain. A table shows no order, and a CPU no kernels, so both give an info.
+    On a CPU the gain is only a range.
 
     ## How to fix it
 
@@ -331,8 +333,11 @@ class _Runs:
         fused_us *= np.maximum(_total(runs, self._is_full) / _MOST_FUSED, 1)
         kept = np.minimum(fused_us / _total(runs, times).clip(1e-9), 1)[self._chosen]
         work = work.where(self._chosen)
-        faster = shorten(work, kept, worst=np.sqrt(kept), best=kept * _AT_BEST)
-        return fuse(work) + faster if work.first().kind is Kind.KERNEL else faster
+        if work.first().kind is Kind.KERNEL:
+            return fuse(work) + shorten(work, kept, worst=np.sqrt(kept), best=kept * _AT_BEST)
+        # On a CPU the outcome turns on caches, page faults and the fused op's vector code.
+        one_pass = 1 / _total(runs, self._is_full)[self._chosen]
+        return at_best(shorten(work, np.minimum(kept * _AT_BEST, one_pass)))
 
     def spelled(self) -> list[FusedOp]:
         """The fused ops that a good part of these runs spell by hand."""
