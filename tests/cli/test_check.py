@@ -244,3 +244,21 @@ def test_a_full_disk_is_exit_2(tmp_path):
         ended = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
     assert ended.returncode == 2
     assert ended.stderr == "error: the output cannot be written: No space left on device.\n"
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_a_mistake_in_the_config_is_reported_alike_for_a_large_trace(run, tmp_path, bad, jobs):
+    (tmp_path / "tracelint.toml").write_text('ignore = ["no-such-rule"]\n')
+    one = json.dumps({"ph": "X", "name": "aten::mm" * 100, "cat": "cpu_op", "ts": 1, "dur": 1})
+    (tmp_path / "large.json").write_text(f'{{"traceEvents": [{", ".join([one] * 40_000)}]}}')
+    small, large = run(bad), run("large.json", "--jobs", jobs)
+    assert "unknown rule `no-such-rule`" in small.stderr
+    assert (large.returncode, large.stdout, large.stderr) == (2, "", small.stderr)
+
+
+def test_files_that_are_no_profiles_are_passed_over_without_importing_a_rule(run, tmp_path):
+    (tmp_path / "package.json").write_text("{}")
+    done = run("package.json", "--skip-unknown", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert done.returncode == 0
+    assert "tracelint.api" in done.stderr
+    assert "tracelint.analysis" not in done.stderr

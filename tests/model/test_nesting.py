@@ -1,7 +1,9 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tracelint.model import nesting
 from tracelint.model.nesting import marked_ancestors, outermost_of_group, subtree_totals
 from traces import document, event, names, read
 
@@ -41,3 +43,28 @@ def test_the_outermost_of_a_group_has_no_ancestor_in_it(nodes):
 
     found = outermost_of_group(np.array(parents), np.array(groups))
     assert found.tolist() == [group not in above(index) for index, group in enumerate(groups)]
+
+
+SPANS = st.lists(st.tuples(*[st.integers(0, most) for most in (2, 6, 6, 2)]), max_size=40)
+
+
+@given(SPANS)
+def test_spans_are_ordered_by_lane_start_length_and_rank(spans):
+    lanes, starts, lengths, ranks = np.array(spans, np.int32).reshape(-1, 4).T
+    order = nesting.nesting_order(lanes, starts * 1.0, (starts + lengths) * 1.0, ranks)
+    keys = [(lane, start, -length, rank) for lane, start, length, rank in spans]
+    assert order.tolist() == sorted(range(len(spans)), key=keys.__getitem__)
+
+
+@pytest.mark.parametrize("at_once", [1, 3, 1000])
+def test_nesting_does_not_depend_on_how_many_events_are_taken_at_once(monkeypatch, at_once):
+    monkeypatch.setattr(nesting, "AT_ONCE", at_once)
+    monkeypatch.setattr("tracelint.model.trace.AT_ONCE", at_once)
+    events = [event("outer", 0, 1000)]
+    for start in range(10, 900, 100):
+        events += [event("middle", start, 80), event("inner", start + 10, 50)]
+    trace = read(document([*events, event("after", 2000, 5), event("beside", 20, 5, tid=2)]))
+    expected = [-1, *(parent for middle in range(1, 19, 2) for parent in (0, middle)), -1, -1]
+    assert trace.parents.tolist() == expected
+    around = trace.enclosing(trace.select().indices, trace.select().named("outer"))
+    assert around.tolist() == [-1, *[0] * 18, -1, -1]

@@ -21,7 +21,8 @@ def load_grammar(*names: str, **options: Any) -> "Lark":
     text = "\n".join((folder / f"{name}.lark").read_text(encoding="utf-8") for name in names)
     # Building the tables is a tenth of a small run, so Lark keeps them beside this file's bytecode.
     # Its own choice, the temporary folder, would load a pickle that another user can write.
-    kept = Path(cache_from_source(__file__)).with_suffix(f".{'+'.join(names)}.lark-tables")
+    label = "+".join([*names, *options.get("start", ())])
+    kept = Path(cache_from_source(__file__)).with_suffix(f".{label}.lark-tables")
     return Lark(text, parser="lalr", cache=str(kept), **options)
 
 
