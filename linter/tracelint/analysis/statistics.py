@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tracelint.model.profile import NONE, Indices, Times
+from tracelint.model.profile import NONE, Indices, Times, narrowed
 
 
 def median(values: Times) -> float:
@@ -15,10 +15,10 @@ def median(values: Times) -> float:
 
 def group_numbers(*columns: Indices) -> Indices:
     """One number for each row, equal where the rows are equal in every column."""
-    order = np.lexsort(columns)
+    order = np.lexsort([narrowed(column) for column in columns])
     changes = np.zeros(len(order), bool)
-    for column in columns:
-        changes[1:] |= column[order][1:] != column[order][:-1]
+    for ordered in (column.take(order) for column in columns):
+        changes[1:] |= ordered[1:] != ordered[:-1]
     numbers = np.empty(len(order), np.int64)
     numbers[order] = np.cumsum(changes)
     return numbers

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tracelint.model.profile import NONE, Indices, Mask, Times
+from tracelint.model.profile import NONE, Indices, Mask, Times, narrowed
 
 AT_ONCE = 1 << 16
 """The working arrays of so many events stay in the processor's cache."""
@@ -72,10 +72,9 @@ def outermost_of_group(parents: Indices, groups: Indices) -> Mask:
 
 def nesting_order(lanes: Indices, starts: Times, ends: Times, ranks: Indices) -> Indices:
     """The order that `innermost_holders` needs. Of equal spans, the lowest rank is outermost."""
-    order = np.argsort(starts, kind="stable").astype(np.int32)  # Fast on nearly sorted input.
-    is_small = lanes.max(initial=0) < 1 << 15  # Those get a radix sort.
-    by_lane = (lanes.astype(np.int16) if is_small else lanes).take(order)
-    order = order.take(np.argsort(by_lane, kind="stable"))
+    order = np.argsort(starts, kind="stable")  # Fast on nearly sorted input.
+    lanes = narrowed(lanes)
+    order = order.take(np.argsort(lanes.take(order), kind="stable"))
     # Few spans start together, so only those are sorted by the other keys.
     starts, by_lane = starts.take(order), lanes.take(order)
     follows = np.append(False, (starts[1:] == starts[:-1]) & (by_lane[1:] == by_lane[:-1]))

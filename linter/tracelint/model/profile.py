@@ -294,8 +294,7 @@ class Records:
         """Grouped by one integer for each record, the most time first."""
         if not len(self):
             return {}
-        is_small = keys.min() >= NONE and keys.max() < 1 << 15  # Those get a radix sort.
-        order = np.argsort(keys.astype(np.int16) if is_small else keys, kind="stable")
+        order = np.argsort(narrowed(keys), kind="stable")
         starts = np.flatnonzero(np.diff(keys[order], prepend=keys.min() - 1))
         totals = np.add.reduceat(self.times_us[order], starts)
         ordered, found = self.indices.take(order), keys.take(order.take(starts)).tolist()
@@ -304,6 +303,12 @@ class Records:
             int(found[i]): Records(self.profile, ordered[bounds[i] : bounds[i + 1]])
             for i in np.argsort(-totals, kind="stable").tolist()
         }
+
+
+def narrowed(keys: Indices) -> Indices:
+    """Small integers in a type that NumPy sorts by radix, and other keys as they are."""
+    is_small = keys.dtype.kind == "i" and keys.min(initial=0) >= NONE
+    return keys.astype(np.int16) if is_small and keys.max(initial=0) < 1 << 15 else keys
 
 
 def distinct(values: _Numbers) -> _Numbers:

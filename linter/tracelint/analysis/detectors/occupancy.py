@@ -43,14 +43,15 @@ def underfilled(
 ) -> list[Underfilled]:
     """The kernels with a small grid or low occupancy, the most time first."""
     work = compute_kernels(profile)
-    alone = np.zeros(len(profile))
-    alone[work.indices] = alone_us(work)
+    alone, times = alone_us(work), work.times_us
+    slots = np.zeros(len(profile), np.int32)
+    slots[work.indices] = np.arange(len(work))
     groups = by_kind(profile, _alike, lambda _, rows: rows.grouped(rows.indices), work)
     found = []
     for group in groups.values():
-        first = int(group.indices[0])
-        shape, by_itself = profile.launch_shape(first), float(alone[group.indices].sum())
-        if shape is None or by_itself <= group.time_us / 2:
+        first, own = int(group.indices[0]), slots.take(group.indices)
+        shape, by_itself = profile.launch_shape(first), float(alone.take(own).sum())
+        if shape is None or by_itself <= times.take(own).sum() / 2:
             continue  # Streams that run side by side share the SMs on purpose.
         occupancy, limiter = _occupancy(shape, profile.device_of(first))
         if shape.blocks and shape.sms and shape.blocks < least_fill * shape.sms:

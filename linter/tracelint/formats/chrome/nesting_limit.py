@@ -52,7 +52,7 @@ def depth_after(data: bytes) -> int:
 
 
 def _count_by_word(mask: NDArray[np.bool_]) -> NDArray[np.uint8]:
-    bits = np.packbits(mask).tobytes()
-    words = np.frombuffer(bits + bytes(-len(bits) % 8), np.uint64)
-    counts: NDArray[np.uint8] = np.bitwise_count(words)
+    bits = np.packbits(mask)
+    bits.resize(-(-len(bits) // 8) * 8, refcheck=False)
+    counts: NDArray[np.uint8] = np.bitwise_count(bits.view(np.uint64))
     return counts
