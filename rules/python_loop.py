@@ -204,9 +204,7 @@ def _loops(trace: Trace, least_turns: int) -> list[_Loop]:
 
 def _called_from_python(trace: Trace) -> Indices:
     """The aten ops inside no other op, optimizer or loader, by thread and then by time."""
-    order = trace.host_order[trace.kinds[trace.host_order] == Kind.OP]
-    parents = trace.parents[order]
-    calls = trace.at(order[(parents < 0) | (trace.kinds[parents] != Kind.OP)]).named(ops.ATEN)
+    calls = trace.outermost_in_order(Kind.OP).named(ops.ATEN)
     own_rules = f"{ops.OPTIMIZER_STEP}|{ops.ZERO_GRAD}|{ops.DATA_LOADER}"
     labels = trace.select(Kind.ANNOTATION).named(own_rules)
     return (calls - trace.inside(calls, labels)).indices

@@ -251,7 +251,7 @@ class Records:
     def holds(self, indices: Indices) -> Mask:
         """Which of `indices` are among these records. NONE is not."""
         member = np.zeros(len(self.profile) + 1, bool)
-        member[self.indices] = True
+        member[self.indices.astype(np.intp)] = True
         member[NONE] = False
         return member.take(indices)
 

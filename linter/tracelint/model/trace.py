@@ -147,10 +147,12 @@ class Trace(Profile):
     def parents(self) -> Indices:
         """The annotation, op or call around each. Python frames nest apart, in `frames_around`."""
         parents = np.full(len(self), NONE, np.int32)
-        parents[self.host_order] = self._holders(self.host_order)
+        order = self.host_order.astype(np.intp)
+        parents[order] = self._holders(order)
         # Some backends record their calls on a thread of their own, but name the op.
-        calls = self.select(Kind.RUNTIME).indices
-        strays = calls[(parents[calls] < 0) & (self._named_ops[calls] >= 0)]
+        strays = np.flatnonzero(
+            (parents < 0) & (self._named_ops >= 0) & (self.kinds == Kind.RUNTIME.value)
+        )
         named = self._named_ops[strays]
         during = (self.starts[named] <= self.ends[strays]) & (
             self.starts[strays] <= self.ends[named]
@@ -158,9 +160,18 @@ class Trace(Profile):
         parents[strays[during]] = named[during]
         return parents
 
+    def outermost_in_order(self, kind: Kind) -> Records:
+        """Internal. Host events of a kind whose parent is of another, as `in_order` has them."""
+        is_alike = self.kinds == kind.value
+        ordered = self.host_order.compress(is_alike.take(self.host_order))
+        parents = self.parents.take(ordered)
+        return self.at(ordered.compress((parents < 0) | ~is_alike.take(parents)))
+
     def _holders(self, ordered: Indices) -> Indices:
         found = innermost_holders(*self._lanes_and_spans(ordered))
-        return np.where(found >= 0, ordered.take(found), NONE)
+        holders = ordered.take(found)
+        holders[found < 0] = NONE
+        return holders
 
     def callers(self, indices: Indices) -> Indices:
         """One step towards the user's code: GPU work to its launch, a host event to its parent."""
@@ -182,7 +193,7 @@ class Trace(Profile):
         @lru_cache(maxsize=8)
         def marked(records: Records) -> Mask:
             mask = np.zeros(len(self), bool)
-            mask[records.indices] = True
+            mask[records.indices.astype(np.intp)] = True  # Twice as fast as with narrow ones.
             return mask
 
         return marked

@@ -26,6 +26,10 @@ class Buffer(ABC):
         """The file behind what has been read so far, which a forked process can share."""
         return None
 
+    def can_be_shared(self) -> bool:
+        """Whether two threads may read it at once."""
+        return False
+
     def path(self) -> Path | None:
         """The file that holds just these bytes, for a library that opens its input itself."""
         return None
@@ -70,6 +74,9 @@ class FileBuffer(Buffer):
 
     def on_disk(self) -> Buffer:
         return self
+
+    def can_be_shared(self) -> bool:
+        return hasattr(os, "pread")
 
     def path(self) -> Path | None:
         return Path(self.file.name).resolve()

@@ -2,6 +2,8 @@
 
 import codecs
 from bisect import bisect_left
+from contextlib import suppress
+from threading import Lock, Thread, main_thread
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -68,6 +70,18 @@ class LineIndex:
         self.newline = b"\r" if b"\r" in head and b"\n" not in head else b"\n"
         self._offsets = [0]
         self._places = [(1, 1)]
+        self._extending = Lock()
+
+    def index_ahead(self) -> None:
+        """Goes through a plain file in a thread. Reading and counting leave Python to the rest."""
+
+        def index_all() -> None:
+            with suppress(OSError):  # Whoever asks for that part meets the error again.
+                while main_thread().is_alive() and self._extend():
+                    pass
+
+        if self._buffer.can_be_shared():
+            Thread(target=index_all).start()
 
     def place(self, offset: int) -> tuple[int, int]:
         while self._offsets[-1] + _CHUNK < offset and self._extend():
@@ -106,15 +120,16 @@ class LineIndex:
         )
 
     def _extend(self) -> bool:
-        data = self._buffer.read(self._offsets[-1], self._offsets[-1] + _CHUNK)
-        if len(data) < _CHUNK:
-            return False
-        # Leave a character that the chunk cuts in two to the next chunk.
-        tail = data[-3:]
-        data = data[: len(data) - 3 + codecs.utf_8_decode(tail, "surrogateescape", False)[1]]
-        self._offsets.append(self._offsets[-1] + len(data))
-        self._places.append(self._advance(self._places[-1], data))
-        return True
+        with self._extending:
+            data = self._buffer.read(self._offsets[-1], self._offsets[-1] + _CHUNK)
+            if len(data) < _CHUNK:
+                return False
+            # Leave a character that the chunk cuts in two to the next chunk.
+            tail = data[-3:]
+            data = data[: len(data) - 3 + codecs.utf_8_decode(tail, "surrogateescape", False)[1]]
+            self._places.append(self._advance(self._places[-1], data))
+            self._offsets.append(self._offsets[-1] + len(data))
+            return True
 
     def _advance(self, place: tuple[int, int], data: bytes) -> tuple[int, int]:
         import numpy as np

@@ -113,3 +113,14 @@ def test_a_worker_that_is_killed_ends_the_reading(tmp_path, monkeypatch):
     path.write_bytes(CLEAN)
     with pytest.raises(Unreadable, match="a process decoding it was ended by SIGKILL"):
         read_profiles(open_path(path), jobs=2)
+
+
+def test_lines_that_are_counted_ahead_are_the_same(tmp_path, monkeypatch):
+    monkeypatch.setattr("tracelint.formats.chrome.reader.LEAST_BYTES", 100_000)
+    monkeypatch.setattr("tracelint.source.positions._CHUNK", 500)
+    (path := tmp_path / "trace").write_bytes(CLEAN)
+    (trace,) = read_profiles(open_path(path), jobs=2)
+    for offset in range(0, len(CLEAN), 9973):
+        place = CLEAN.count(b"\n", 0, offset) + 1, offset - CLEAN.rfind(b"\n", 0, offset)
+        assert trace.source.lines.place(offset) == place
+        assert trace.source.offset_at(*place) == offset

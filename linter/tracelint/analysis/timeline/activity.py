@@ -69,9 +69,7 @@ def launched_by(trace: Trace, launches: Indices) -> Indices:
 @per_profile
 def runtime_calls(trace: Trace) -> Records:
     """The runtime calls in order of thread and time, without the driver calls inside them."""
-    ordered = trace.host_order[trace.kinds[trace.host_order] == Kind.RUNTIME]
-    parents = trace.parents[ordered]
-    return trace.at(ordered[(parents < 0) | (trace.kinds[parents] != Kind.RUNTIME)])
+    return trace.outermost_in_order(Kind.RUNTIME)
 
 
 @per_profile

@@ -119,6 +119,8 @@ class Intervals:
 
     def within(self, starts: Times, ends: Times) -> Times:
         """How much of this set lies inside each of some spans."""
+        if not self:
+            return np.zeros(len(starts))
         if len(starts) <= _AT_ONCE:
             return np.maximum(self.before(ends) - self.before(starts), 0)
         parts = (slice(first, first + _AT_ONCE) for first in range(0, len(starts), _AT_ONCE))

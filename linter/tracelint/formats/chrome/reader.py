@@ -22,6 +22,7 @@ from tracelint.formats.chrome.metadata import (
     read_unprofiled_step,
     read_world_size,
 )
+from tracelint.formats.chrome.parallel import LEAST_BYTES
 from tracelint.formats.chrome.trace_json import ParsedTrace, parse_trace
 from tracelint.formats.chrome.tracks import RawTrack
 from tracelint.formats.format import Progress
@@ -49,6 +50,8 @@ def read_trace(
     """The trace that starts at `opening`, and the offset of its end."""
     report = (lambda offset: progress(source.share_read(offset))) if progress else None
     parsed = parse_trace(source, opening, report, jobs, block_bytes)
+    if jobs > 1 and parsed.end - opening.start > LEAST_BYTES:
+        source.lines.index_ahead()
     trace = _trace(source, parsed)
     align_gpu_clocks(trace)
     return trace, parsed.end
@@ -65,10 +68,10 @@ def _trace(source: Source, parsed: ParsedTrace) -> Trace:
     kinds = _kinds(tracks, track_ids, names, name_ids)
     if framework:
         framework.classify(kinds, names, name_ids)
-    starts, ends, timed = _times(columns, kinds != Kind.OTHER)
+    starts, ends, timed = _times(columns, is_work := kinds != Kind.OTHER.value)
     _pair_begins_with_ends(tracks, track_ids, starts, ends)
     timed &= ends >= starts
-    untimed = np.flatnonzero(~timed & (kinds != Kind.OTHER))
+    untimed = np.flatnonzero(~timed & is_work)
     kinds[untimed] = Kind.OTHER
     np.copyto(ends, starts, where=~timed)
     launches, named_ops = link_events(columns, kinds, starts, tracks, track_ids)
@@ -128,9 +131,10 @@ def _track_kind(track: RawTrack) -> Kind:
 def _kinds(
     tracks: Sequence[RawTrack], track_ids: Indices, names: Sequence[str], name_ids: Indices
 ) -> Kinds:
-    kinds = np.array([_track_kind(track) for track in tracks], np.uint8)[track_ids]
-    are_ops = kinds == Kind.OP
-    used = np.flatnonzero(np.bincount(name_ids[are_ops], minlength=len(names))).tolist()
+    kinds = np.array([_track_kind(track) for track in tracks], np.uint8).take(track_ids)
+    are_ops = np.flatnonzero(kinds == Kind.OP.value)
+    op_names = name_ids.take(are_ops)
+    used = np.flatnonzero(np.bincount(op_names, minlength=len(names))).tolist()
     if any(_track_kind(t) is Kind.OP and t[1] in vocabulary.UNSORTED_CATEGORIES for t in tracks):
         namespaced = any(re.search(ops.ATEN, names[i]) for i in used)
         found = [vocabulary.host_kind(names[i], namespaced=namespaced) for i in used]
@@ -139,7 +143,7 @@ def _kinds(
         found = [Kind.ANNOTATION if is_annotation(names[i]) else Kind.OP for i in used]
     by_name = np.zeros(len(names), np.uint8)
     by_name[used] = found
-    kinds[are_ops] = by_name[name_ids[are_ops]]
+    kinds[are_ops] = by_name.take(op_names)
     return kinds
 
 
