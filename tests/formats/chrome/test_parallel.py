@@ -4,6 +4,7 @@ import gzip
 import os
 import sys
 import time
+from functools import partialmethod
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import pytest
 from tracelint import pool
 from tracelint.formats.chrome import blocks, parallel
 from tracelint.formats.registry import read_profiles
+from tracelint.model.damage import DamageLog
 from tracelint.source import buffer
 from tracelint.source.errors import OverLimit, Unreadable
 from tracelint.source.opening import open_path
@@ -100,6 +102,27 @@ def test_what_a_slow_worker_has_not_begun_is_read_without_it(tmp_path, monkeypat
     assert [trace.names[n] for n in trace.name_ids] == [each["name"] for each in EVENTS]
 
 
+def test_a_log_after_the_array_is_not_repaired_as_if_it_were_events(tmp_path, monkeypatch):
+    parent, run, faults = os.getpid(), blocks.Scanner.run, []
+
+    def slow_in_a_worker(*arguments, **options):
+        time.sleep(0 if os.getpid() == parent else 0.1)
+        return run(*arguments, **options)
+
+    monkeypatch.setattr(blocks.Scanner, "run", slow_in_a_worker)
+    monkeypatch.setattr(DamageLog, "add", partialmethod(counting, DamageLog.add, faults))
+    log = b'step [{"name": "loss", "value": NaN}, {"name": "rate"}] done\n' * 8000
+    (path := tmp_path / "trace").write_bytes(CLEAN + b"\n" + log)
+    (trace,) = read_profiles(open_path(path), jobs=2)
+    assert (len(trace), list(trace.damage)) == (len(EVENTS), [])
+    assert len(faults) < 50
+
+
+def counting(log, add, calls, *arguments):
+    calls.append(arguments)
+    add(log, *arguments)
+
+
 def test_a_limit_that_a_worker_meets_is_still_a_refusal(tmp_path):
     path = tmp_path / "trace"
     path.write_bytes(CLEAN.replace(b'"ts": 30000,', b'"deep": %b,' % (b"[" * 300 + b"]" * 300)))
@@ -108,7 +131,12 @@ def test_a_limit_that_a_worker_meets_is_still_a_refusal(tmp_path):
 
 
 def test_a_worker_that_is_killed_ends_the_reading(tmp_path, monkeypatch):
-    monkeypatch.setattr(parallel, "_InflatedSoFar", lambda *_: os.kill(os.getpid(), 9))
+    parent, run = os.getpid(), blocks.Scanner.run
+
+    def run_or_die(*arguments):
+        return run(*arguments) if os.getpid() == parent else os.kill(os.getpid(), 9)
+
+    monkeypatch.setattr(blocks.Scanner, "run", run_or_die)
     path = tmp_path / "trace"
     path.write_bytes(CLEAN)
     with pytest.raises(Unreadable, match="a process decoding it was ended by SIGKILL"):

@@ -28,7 +28,7 @@ LONGEST_PARSED = 1 << 20
 """Lark reads under 1 MB/s, so it is not given an event longer than this."""
 # A block that fails is decoded twice, so blocks are smaller where there are faults.
 _AFTER_FAULT_BYTES = 64 << 10
-_DENSE_FAULT_BYTES = 32 << 10
+DENSE_FAULT_BYTES = 32 << 10
 """Where faults are closer than this, it is cheaper to repair blocks than to stop at each."""
 _LOOKAHEAD = 4096
 _GAP_BYTES = 256
@@ -180,7 +180,7 @@ class Scanner:
 
     def _note_fault(self) -> None:
         here, last = self._scan.position, self._last_fault
-        if last is not None and here - last < _DENSE_FAULT_BYTES:
+        if last is not None and here - last < DENSE_FAULT_BYTES:
             self._repair_bytes = self._repair_bytes or 2 * _LOOKAHEAD
         self._last_fault = here
 
@@ -201,7 +201,7 @@ class Scanner:
         except _UNDECODABLE:
             return False
         scan.damage = DamageLog(scan.damage, damage)
-        if len(edits) * _DENSE_FAULT_BYTES >= length:
+        if len(edits) * DENSE_FAULT_BYTES >= length:
             self._repair_bytes = 2 * max(length, _LOOKAHEAD)
         return True
 

@@ -12,7 +12,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from tracelint.formats.chrome.blocks import Scan, Scanner
+from tracelint.formats.chrome.blocks import DENSE_FAULT_BYTES, Scan, Scanner
 from tracelint.pool import CAN_FORK, NoWorkers, Pool, WorkerDied, worker_pool
 from tracelint.source.buffer import Buffer, FileBuffer
 from tracelint.source.errors import TracelintError, Unreadable
@@ -28,8 +28,8 @@ NewScanner = Callable[[Buffer, Scan], Scanner]
 _text: Buffer | None = None
 
 
-class _NotYetInflated(Exception):
-    pass
+class _MustWait(Exception):
+    """A stretch cannot be read ahead of its turn."""
 
 
 class _InflatedSoFar(Buffer):
@@ -40,7 +40,7 @@ class _InflatedSoFar(Buffer):
 
     def read(self, start: int, stop: int) -> bytes:
         if stop > self._length and not self._complete:
-            raise _NotYetInflated
+            raise _MustWait
         return self._text.read(start, stop)
 
     def size(self) -> int:
@@ -101,16 +101,18 @@ class _Stretch:
         length = near + STRETCH_BYTES
         complete = not _has_byte(text, length)
         self.stop = near + guess.end() if guess else None if complete else near
-        self._read = partial(_scan_stretch, scanner, start, self.stop)
-        self._pending = pool.submit(_in_worker, self._read, length, complete)
+        self._may_be_events = bool(guess) or self.stop is None
+        self._read = partial(_scan_stretch, scanner, start, self.stop, length, complete)
+        self._pending = pool.submit(_in_worker, self._read)
         self._part: Scan | None = None
 
     def is_read(self) -> bool:
         return self._pending.done()
 
     def take_over(self, text: Buffer) -> None:
-        if not self.is_read() and self._pending.cancel():
-            self._part = self._read(text)
+        """Reads it here. Text past the array's end is slow, and only a worker can be killed."""
+        if self._may_be_events and not self.is_read() and self._pending.cancel():
+            self._part = self._read(text, gives_up=True)
 
     def result(self) -> Scan | None:
         try:
@@ -132,14 +134,28 @@ def _in_order(pool: Pool, text: Buffer, start: int, scanner: NewScanner) -> Iter
         yield queue.popleft()
 
 
-def _in_worker(read: Callable[[Buffer], Scan | None], length: int, complete: bool) -> Scan | None:
-    if _text is None:  # The file was removed or replaced, and only the parent still has it.
-        return None
-    return read(_InflatedSoFar(_text, length, complete))
+def _in_worker(read: Callable[[Buffer], Scan | None]) -> Scan | None:
+    # There is no text if the file was removed or replaced, and only the parent still has it.
+    return None if _text is None else read(_text)
 
 
-def _scan_stretch(scanner: NewScanner, start: int, stop: int | None, text: Buffer) -> Scan | None:
+def _scan_stretch(
+    scanner: NewScanner,
+    start: int,
+    stop: int | None,
+    length: int,
+    complete: bool,
+    text: Buffer,
+    gives_up: bool = False,
+) -> Scan | None:
+    scan = Scan(start)
+
+    def check(position: int) -> None:
+        faults = sum(damage.count for damage in scan.damage.entries())
+        if gives_up and (faults - 1) * DENSE_FAULT_BYTES > position - start:
+            raise _MustWait
+
     try:
-        return scanner(text, Scan(start)).run(stop)
-    except (_NotYetInflated, TracelintError):  # It is read again in its turn, to know for sure.
+        return scanner(_InflatedSoFar(text, length, complete), scan).run(stop, check)
+    except (_MustWait, TracelintError):  # It is read again in its turn, to know for sure.
         return None
