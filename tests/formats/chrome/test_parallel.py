@@ -111,7 +111,7 @@ def test_a_log_after_the_array_is_not_repaired_as_if_it_were_events(tmp_path, mo
 
     monkeypatch.setattr(blocks.Scanner, "run", slow_in_a_worker)
     monkeypatch.setattr(DamageLog, "add", partialmethod(counting, DamageLog.add, faults))
-    log = b'step [{"name": "loss", "value": NaN}, {"name": "rate"}] done\n' * 8000
+    log = b'step {"name": "loss", "value": NaN}, {"name": "rate"} done\n' * 8000
     (path := tmp_path / "trace").write_bytes(CLEAN + b"\n" + log)
     (trace,) = read_profiles(open_path(path), jobs=2)
     assert (len(trace), list(trace.damage)) == (len(EVENTS), [])

@@ -101,7 +101,7 @@ class _Stretch:
         length = near + STRETCH_BYTES
         complete = not _has_byte(text, length)
         self.stop = near + guess.end() if guess else None if complete else near
-        self._may_be_events = bool(guess) or self.stop is None
+        self._may_be_events = bool(guess)
         self._read = partial(_scan_stretch, scanner, start, self.stop, length, complete)
         self._pending = pool.submit(_in_worker, self._read)
         self._part: Scan | None = None
