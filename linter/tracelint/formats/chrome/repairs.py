@@ -100,7 +100,7 @@ def _plan(outline: bytes, depth: int) -> _Plan | None:
     try:
         _skim(event.decode())
         length = len(event)
-    except (ValueError, RecursionError):
+    except (msgspec.DecodeError, ValueError, RecursionError):
         node = parse_value(outline, depth=depth)
         if node is None:
             return None

@@ -109,7 +109,7 @@ def _exported(program: str, report: Path, export: Path) -> Path:
 def _connect(path: Path, options: str) -> sqlite3.Connection:
     # SQLite takes no host in a URI, so that of a Windows share goes in the path.
     uri = re.sub("^file://(?!/)", "file:////", path.absolute().as_uri())
-    return sqlite3.connect(f"{uri}?{options}", _LOCK_WAIT_SECONDS, uri=True)
+    return sqlite3.connect(f"{uri}?{options}", timeout=_LOCK_WAIT_SECONDS, uri=True)
 
 
 def _refuse_unfinished(path: Path) -> None:
