@@ -12,7 +12,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from tracelint.formats.chrome.blocks import DENSE_FAULT_BYTES, Scan, Scanner
+from tracelint.formats.chrome.blocks import DENSE_FAULT_BYTES, EVENT_START, Scan, Scanner
 from tracelint.pool import CAN_FORK, NoWorkers, Pool, WorkerDied, worker_pool
 from tracelint.source.buffer import Buffer, FileBuffer
 from tracelint.source.errors import TracelintError, Unreadable
@@ -101,7 +101,7 @@ class _Stretch:
         length = near + STRETCH_BYTES
         complete = not _has_byte(text, length)
         self.stop = near + guess.end() if guess else None if complete else near
-        self._may_be_events = bool(guess)
+        self._may_be_events = bool(EVENT_START.match(text.read(start, start + 64)))
         self._read = partial(_scan_stretch, scanner, start, self.stop, length, complete)
         self._pending = pool.submit(_in_worker, self._read)
         self._part: Scan | None = None
