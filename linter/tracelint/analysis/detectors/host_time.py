@@ -83,10 +83,14 @@ def slow_host(profile: Profile) -> SlowHost | None:
 
 def _slow_calls(runtime: Records) -> Records:
     """Queries of the device and their like, which are slow in call after call."""
-    others = runtime.not_named(_HAS_OWN_CAUSE)
-    slow = runtime.profile.at([])
+    profile, others = runtime.profile, runtime.not_named(_HAS_OWN_CAUSE)
+    # A median is slow only if half of the calls are, and that is quicker to find.
+    names = profile.name_ids.take(others.indices)
+    is_slow = others.times_us / profile.calls(others.indices) > PROMPT_US
+    others = others.where((2 * np.bincount(names, is_slow) >= np.bincount(names))[names])
+    slow = profile.at([])
     for group in others.by_name().values():
-        each = median(group.times_us / runtime.profile.calls(group.indices))
+        each = median(group.times_us / profile.calls(group.indices))
         if each > PROMPT_US and group.count > 1:
             slow |= group
     return slow

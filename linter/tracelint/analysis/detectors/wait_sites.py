@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from tracelint.analysis.accounting.ledger import ledger
 from tracelint.analysis.accounting.missing_records import missing
 from tracelint.analysis.accounting.table_waits import table_waits
-from tracelint.analysis.replay.pricing import Gain, price
+from tracelint.analysis.replay.pricing import Gain, price_to_grade
 from tracelint.analysis.statistics import median
 from tracelint.analysis.timeline.activity import busy
 from tracelint.analysis.timeline.call_sites import annotations_around, callers_of, calling_ops
@@ -257,7 +257,7 @@ def waits_to_report(
     """
 
     def priced(wait: Wait) -> tuple[Wait, Change, Severity | None]:
-        return wait, (change := change_of(wait)), grade(wait.blocked_us, price(change))
+        return wait, (change := change_of(wait)), grade(wait.blocked_us, price_to_grade(change))
 
     graded = [priced(wait) for wait in sites[: 2 * _MOST_SITES]]
     chosen = [site for site in graded if site[2] is Severity.WARNING][:_MOST_SITES]

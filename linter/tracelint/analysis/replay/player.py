@@ -10,7 +10,7 @@ from tracelint.analysis.timeline.intervals import Intervals
 from tracelint.model.profile import Indices, Mask, Times, distinct
 
 
-class Edit(Struct, frozen=True):
+class Edit(Struct, frozen=True, eq=False):
     """Changes, in a graph's own terms. A plain number or flag holds for every entry."""
 
     gone: Intervals = Intervals.none()
@@ -25,6 +25,12 @@ class Edit(Struct, frozen=True):
     """The time of the work that was moved beside the rest. No step can be shorter."""
     loading_rate: float = 1.0
     """How many times as fast as now a loader's workers deliver."""
+
+    def __bool__(self) -> bool:
+        others = (self.shares_launch, self.shares_kernel, self.released_us, self.beside_us)
+        return bool(self.gone) or any(
+            map(np.any, (self.kept != 1, self.loading_rate != 1, *others))
+        )
 
     def __add__(self, other: "Edit") -> "Edit":
         return Edit(

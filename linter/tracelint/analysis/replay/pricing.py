@@ -116,6 +116,15 @@ def price(change: Change) -> Gain | None:
     return found.price(change) if found else None
 
 
+def price_to_grade(change: Change) -> Gain | None:
+    """As `price`, but a likely gain stands for its range too, which takes most of the plays."""
+    found = pricer(change.operations[0].records.profile) if change.operations else None
+    if found is None or found.caveat or change.is_upper_bound:
+        return price(change)
+    likely, limit = found.likely([change])
+    return Gain(likely, likely, likely, limit)
+
+
 def ends_waits(change: Change) -> bool:
     """Whether the host would no longer wait somewhere, as it does in a sync or a free."""
     return any(

@@ -35,7 +35,7 @@ _HALVINGS = 12
 class Replay:
     def __init__(self, graph: Graph) -> None:
         self._graph, self._player, self._engines = graph, Player(graph), Engines(graph)
-        self._edits: dict[tuple[Operation, Outlook], Edit] = {}
+        self._edits: dict[tuple[Operation, Outlook], Edit | None] = {}
         # A change is played with and without the profiler's overhead, one after the other.
         self._changed = lru_cache(maxsize=2)(self._with_gaps)
         self._laps_us: dict[object, float] = {}
@@ -64,12 +64,12 @@ class Replay:
     def play(
         self, operations: Sequence[Operation], outlook: Outlook, *, less_overhead: bool = False
     ) -> Outcome:
-        changed = tuple(operations), _deciding(operations, outlook)
-        (edit, gaps_us), shares = self._changed(*changed), self._host_shares
+        edits = self._edits_for(operations, outlook)
+        (edit, gaps_us), shares = self._changed(edits), self._host_shares
         if less_overhead:
             shares = np.maximum(1 - self._overhead, 1 / MOST_SLOWDOWN)
         gaps_us = gaps_us * shares
-        if (key := (changed, less_overhead)) not in self._laps_us:
+        if (key := (edits, less_overhead)) not in self._laps_us:
             self._laps_us[key] = self._lap_us(edit, gaps_us)
         return self._limited(self._laps_us[key], edit, gaps_us, outlook)
 
@@ -78,15 +78,18 @@ class Replay:
         return self._player
 
     def edit(self, operations: Sequence[Operation], outlook: Outlook) -> Edit:
-        edit = Edit()
-        for operation in operations:
-            if (key := (operation, _deciding([operation], outlook))) not in self._edits:
-                self._edits[key] = edit_for(self._player, *key)
-            edit += self._edits[key]
-        return edit
+        return sum(self._edits_for(operations, outlook), Edit())
 
-    def _with_gaps(self, operations: Sequence[Operation], outlook: Outlook) -> tuple[Edit, Times]:
-        edit = self.edit(operations, outlook)
+    def _edits_for(self, operations: Sequence[Operation], outlook: Outlook) -> tuple[Edit, ...]:
+        """Those that change something. Equal ones are the same objects, and are played once."""
+        keys = [(each, Outlook.LIKELY if is_certain(each) else outlook) for each in operations]
+        for key in keys:
+            if key not in self._edits:
+                self._edits[key] = edit_for(self._player, *key) or None
+        return tuple(edit for key in keys if (edit := self._edits[key]) is not None)
+
+    def _with_gaps(self, edits: Sequence[Edit]) -> tuple[Edit, Times]:
+        edit = sum(edits[1:], edits[0]) if edits else Edit()
         return edit, self._player.gaps_us(edit)
 
     @cached_property
@@ -151,11 +154,6 @@ class Replay:
         threads, window, points = self._graph.threads, self._graph.window, self._player.points
         parts = np.maximum(np.searchsorted(window.starts, threads.instant_at(points[1:])) - 1, 0)
         return threads.mains[threads.thread_at(points[1:])], window.weights[parts]
-
-
-def _deciding(operations: Sequence[Operation], outlook: Outlook) -> Outlook:
-    """One outlook stands for all where they agree, so that the edit is made and played once."""
-    return Outlook.LIKELY if all(map(is_certain, operations)) else outlook
 
 
 def replay_of(trace: Trace) -> Replay | None:
