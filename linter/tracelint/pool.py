@@ -52,8 +52,7 @@ class _Worker:
         context: Any = get_context("fork" if CAN_FORK else "spawn")
         self._pipe, theirs = context.Pipe()
         with theirs:
-            if CAN_FORK:
-                _widen(theirs)
+            _widen(theirs)
             arguments = theirs, os.getpid(), scratch, prepare
             self.process = context.Process(target=_serve, args=arguments)
             self.process.start()
@@ -78,10 +77,11 @@ class _Worker:
 
 def _widen(pipe: "Connection") -> None:
     """Lets a result be sent at once. A busy parent takes milliseconds to get to each piece."""
-    import socket
+    if sys.platform == "linux":
+        import socket
 
-    with socket.fromfd(pipe.fileno(), socket.AF_UNIX, socket.SOCK_STREAM) as end:
-        end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _PIPE_BYTES)
+        with socket.fromfd(pipe.fileno(), socket.AF_UNIX, socket.SOCK_STREAM) as end:
+            end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _PIPE_BYTES)
 
 
 class Pool:
