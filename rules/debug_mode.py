@@ -41,7 +41,7 @@ _LEAST_LAUNCHES = 6
 _NEARLY_ALL = 0.9
 # What an op takes before its first inner call when it stores no traceback.
 _DISPATCH_US = 5.0
-# An op stores a traceback for its own node, and for those of a weight and a bias..
+# An op stores a traceback for its own node, and for those of a weight and a bias.
 _MOST_NODES = 3
 
 
