@@ -5,6 +5,8 @@ from msgspec.structs import replace
 
 from tracelint import Evidence, Finding, Profile, Records, Rule, Severity, option
 from tracelint.analysis import (
+    Change,
+    at_best,
     code,
     duration,
     exposure,
@@ -15,6 +17,7 @@ from tracelint.analysis import (
     price,
     shorten,
 )
+from tracelint.analysis.accounting.totals import steady_time
 from tracelint.analysis.fixes import (
     Fix,
     first_fitting,
@@ -24,10 +27,13 @@ from tracelint.analysis.fixes import (
     unless,
     uses_pytorch,
 )
+from tracelint.analysis.ranks.collectives import blocked_on_host, collective_records
 from tracelint.analysis.ranks.job import Job
+from tracelint.model.changes import RemoveTime
 from tracelint.model.dispatch import Trace, by_kind
 from tracelint.testing import flags, host, kernel, passes, steps, sync
 from tracelint.vocabulary import kernels, keys, ops
+from tracelint.vocabulary.kinds import GPU_WORK
 
 CHECK_ALL_RANKS = (
     "Compare the ranks first, since this one may only be waiting: check their traces together. "
@@ -82,7 +88,8 @@ class ExposedCollective(Rule):
     the step. In one rank's trace that time includes waiting for the slowest rank. With
     [the other ranks' traces](ranks.md), only transfer counts. The gain is for halving FP32
     gradients, or else for hiding the time behind half of the compute that runs alone. A table shows
-    only that the time by which collectives exceed all other GPU work is exposed.
+    only that the time by which collectives exceed all other GPU work is exposed. In a trace with no
+    GPU work, a host that waits for Gloo for `warn-share` of the time gives an info, with a range.
 
     ## How to fix it
 
@@ -113,11 +120,36 @@ class ExposedCollective(Rule):
     busy_share = option(0.5, "No info on a GPU less busy than this: the host sets its pace.")
 
     def unjudgeable(self, profile: Profile) -> str | None:
-        return (
-            None if profile.kind == "table" and exposure(profile) else super().unjudgeable(profile)
-        )
+        if _runs_on_host(profile) or (profile.kind == "table" and exposure(profile)):
+            return None
+        return super().unjudgeable(profile)
 
     def check(self, profile: Profile) -> Iterator[Finding]:
+        if _runs_on_host(profile):
+            return by_kind(profile, self._on_host, self._on_gpu)
+        return self._on_gpu(profile)
+
+    def _on_host(self, trace: Trace) -> Iterator[Finding]:
+        steady = steady_time(trace)
+        blocked, sending = blocked_on_host(trace) & steady, collective_records(trace)
+        if not blocked or blocked.total < self.warn_share * steady.total:
+            return
+        awaited = sending.where(blocked.under(sending) > 0)
+        name, top = next(iter(awaited.by_name().items()))
+        fix = _overlapping(top, shares_stream=False)
+        yield self.finding(
+            awaited,
+            f"The host waits for collectives for {duration(blocked.total)} "
+            f"({percent(blocked.total, steady.total)} of the time), led by {code(name)}. "
+            "That includes waiting for other ranks.",
+            fix=CHECK_ALL_RANKS + fix.text,
+            severity=Severity.INFO,
+            observed_us=blocked.total,
+            change=at_best(Change((RemoveTime(awaited, blocked.starts, blocked.ends),))),
+            action=fix.action,
+        )
+
+    def _on_gpu(self, profile: Profile) -> Iterator[Finding]:
         found, steady = exposure(profile), overview(profile).steady_us
         if not found or not found.work or not steady or found.exposed_us < self.info_share * steady:
             return
@@ -206,6 +238,12 @@ class ExposedCollective(Rule):
             title="a little of it, on a GPU that waits for the host anyway",
         ),
     )
+
+
+def _runs_on_host(profile: Profile) -> bool:
+    """Whether this is a trace of Gloo's collectives, with no GPU work to hide them behind."""
+    is_host_only = profile.kind == "trace" and not profile.select(*GPU_WORK)
+    return is_host_only and bool(collective_records(profile))
 
 
 def _overlapping(collectives: Records, shares_stream: bool) -> Fix:

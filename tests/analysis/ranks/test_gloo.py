@@ -105,3 +105,43 @@ def test_larger_inputs_are_told_from_a_slower_host(tmp_path, rows):
     (found,) = stragglers(lint(tmp_path, events_of))
     assert ("2.0 times as much data" in found.message) is (rows == 64)
     assert ("cores" in found.fix) is (rows == 32)
+
+
+def exposed(report):
+    return [found for found in report.findings if found.rule == "exposed-collective"]
+
+
+@pytest.mark.parametrize(("wait_ms", "is_named"), [(70, True), (20, True), (5, False)])
+def test_one_rank_alone_names_a_long_wait(tmp_path, wait_ms, is_named):
+    def events_of(rank, step):
+        yield "aten::mm", 0, 10
+        yield from all_reduce(10, 10 + wait_ms)
+        yield "aten::add_", 10 + wait_ms, 100
+
+    lint(tmp_path, events_of)
+    found = exposed(tracelint.lint(tmp_path / "rank0.json"))
+    assert len(found) == is_named
+    for wait in found:
+        assert wait.severity == "info"
+        assert "`gloo:all_reduce`" in wait.message
+        assert wait.observed_us == pytest.approx(STEPS * wait_ms * 1000, rel=0.01)
+        assert wait.gain_range == pytest.approx((0, wait_ms / 100), abs=0.01)
+
+
+def test_a_collective_behind_compute_is_no_wait(tmp_path):
+    def events_of(rank, step):
+        yield from all_reduce(0, 70)
+        yield "aten::mm", 1, 100
+
+    lint(tmp_path, events_of)
+    assert not exposed(tracelint.lint(tmp_path / "rank0.json"))
+
+
+def test_waiting_for_a_straggler_is_left_to_that_rule(tmp_path):
+    def events_of(rank, step):
+        ready = 97 if rank == 1 else 50
+        yield "aten::mm", 0, ready
+        yield from all_reduce(ready, 98)
+        yield "aten::add_", 98, 100
+
+    assert {found.rule for found in lint(tmp_path, events_of).findings} == {"straggler"}
